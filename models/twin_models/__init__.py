@@ -1,0 +1,1 @@
+"""Heart shapes. Needs NumPy only."""

@@ -1,0 +1,26 @@
+"""Names for the kinds of array that pass between functions."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scale (..., 3) vectors to length 1. Zero vectors stay zero."""
+    length = np.sqrt(dot(vectors, vectors))[..., None]
+    return vectors / np.where(length > 0, length, 1)
+
+
+def dot(first: Floats, second: Floats) -> Floats:
+    """Row-wise scalar product of two (..., 3) arrays."""
+    return np.einsum("...i,...i->...", first, second)
+
+
+def reject(vectors: Floats, direction: Floats) -> Floats:
+    """The part of each (..., 3) vector that is perpendicular to a unit direction."""
+    return vectors - dot(vectors, direction)[..., None] * direction

@@ -1,0 +1,79 @@
+"""Pseudo-diffusion: a Gaussian blur through the tissue, of a width in mm that does not depend on the mesh."""
+
+import numpy as np
+from scipy.special import ive
+
+from twin_solvers.arrays import Floats, Ints
+from twin_solvers.jit import kernel
+from twin_solvers.stiffness import Stiffness
+
+COLUMNS = 32  # fields blurred in one pass; a multiple of any vector width
+_TOLERANCE = 2e-4
+_STIFFEST = 0.98  # quantile of the nodes' relaxation rates above which they are slowed
+
+
+class Smoother:
+    """S = exp(−τ M⁻¹K), the heat kernel, evaluated as a Chebyshev series. Nothing crosses non-conducting cells.
+
+    Its standard deviation is `length` mm in a direction whose conductivity is `conductivity`, and goes with the square
+    root of the conductivity in the others.
+    """
+
+    def __init__(self, stiffness: Stiffness, length: float, conductivity: float) -> None:
+        self._graph = stiffness.graph
+        counts = np.diff(self._graph.starts)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        bounds = 2 * np.bincount(owners, np.abs(stiffness.conductances), len(counts))  # Gershgorin's
+        tissue = stiffness.masses > 0
+        # A sliver would set the length of the series, so its nodes are made heavier, as in explicit dynamics.
+        top_rate = np.quantile(bounds[tissue] / stiffness.masses[tissue], _STIFFEST) if tissue.any() else 1.0
+        self._masses = np.where(tissue, np.maximum(stiffness.masses, bounds / top_rate), 1.0)[:, None]
+        self._pull = (2 / top_rate * stiffness.conductances / self._masses[owners, 0]).astype(np.float32)
+        self._keep = (1 - np.bincount(owners, self._pull, len(counts))).astype(np.float32)
+        self._series = _series(length**2 / (2 * conductivity) * top_rate / 2)
+
+    def smooth(self, fields: Floats) -> Floats:
+        """S applied to (node, column) fields."""
+        smoothed = np.empty(fields.shape, np.float32)
+        for first in range(0, fields.shape[1], COLUMNS):
+            given = fields[:, first : first + COLUMNS]
+            block = np.zeros((len(fields), COLUMNS), np.float32)
+            block[:, : given.shape[1]] = given
+            block = _evaluate(self._graph.starts, self._graph.neighbours, self._pull, self._keep, self._series, block)
+            smoothed[:, first : first + COLUMNS] = block[:, : given.shape[1]]
+        return smoothed
+
+    def fold(self, weights: Floats) -> Floats:
+        """Sᵀ applied to (node, column) weights, so that fold(w)·v = w·smooth(v)."""
+        return self._masses * self.smooth(weights / self._masses)
+
+
+def _series(width: float) -> Floats:
+    """Chebyshev coefficients of exp(width (x − 1)) on [−1, 1], scaled so that constants pass unchanged."""
+    terms = 2 * ive(np.arange(int(6 * np.sqrt(width)) + 10), width)
+    terms[0] /= 2
+    terms = terms[np.cumsum(terms[::-1])[::-1] > _TOLERANCE]
+    return (terms / terms.sum()).astype(np.float32)
+
+
+@kernel
+def _evaluate(starts: Ints, neighbours: Ints, pull: Floats, keep: Floats, series: Floats, fields: Floats) -> Floats:
+    """Σ series[k] T_k(A) fields, where A has `keep` on its diagonal and `pull` off it. Overwrites `fields`."""
+    current, previous = fields.reshape(-1), np.zeros(fields.size, np.float32)
+    total, row = series[0] * current, np.empty(COLUMNS, np.float32)
+    for order in range(1, len(series)):
+        factor, term = np.float32(min(order, 2)), series[order]
+        for node in range(len(keep)):
+            here = np.uint64(node * COLUMNS)
+            for column in range(COLUMNS):
+                row[column] = keep[node] * current[here + np.uint64(column)]
+            for slot in range(starts[node], starts[node + 1]):
+                there, weight = np.uint64(neighbours[np.uint64(slot)] * COLUMNS), pull[np.uint64(slot)]
+                for column in range(COLUMNS):
+                    row[column] += weight * current[there + np.uint64(column)]
+            for column in range(COLUMNS):
+                at = here + np.uint64(column)
+                previous[at] = factor * row[column] - previous[at]
+                total[at] += term * previous[at]
+        current, previous = previous, current
+    return total.reshape(fields.shape)
