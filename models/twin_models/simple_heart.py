@@ -23,7 +23,7 @@ class SimpleHeart:
     rv_wall: float = 4.0
 
     def level_set(self, points: Array) -> Array:
-        """Roughly the distance from each of the (point, 3) positions to the surface; negative in the muscle."""
+        """Roughly the distance from each of the (point, 3) positions to the uncut surface; negative in the muscle."""
         lv_inside = _ellipsoid(points, self.lv_centre, np.array(self.lv_cavity))
         lv_outside = _ellipsoid(points, self.lv_centre, np.add(self.lv_cavity, self.lv_wall))
         outside, cavities = lv_outside, lv_inside
@@ -31,7 +31,11 @@ class SimpleHeart:
             rv_inside = np.maximum(_ellipsoid(points, self.rv_centre, np.array(self.rv_cavity)), -lv_outside)
             outside = np.minimum(outside, _ellipsoid(points, self.rv_centre, np.add(self.rv_cavity, self.rv_wall)))
             cavities = np.minimum(cavities, rv_inside)
-        return np.maximum(np.maximum(outside, -cavities), points[:, 2])
+        return np.maximum(outside, -cavities)
+
+    @staticmethod
+    def above_base(points: Array) -> Array:
+        return points[:, 2]
 
     def bounds(self) -> tuple[Array, Array]:
         """Opposite corners of a box that holds the muscle."""

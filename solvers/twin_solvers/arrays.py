@@ -24,3 +24,10 @@ def dot(first: Floats, second: Floats) -> Floats:
 def reject(vectors: Floats, direction: Floats) -> Floats:
     """The part of each (..., 3) vector that is perpendicular to a unit direction."""
     return vectors - dot(vectors, direction)[..., None] * direction
+
+
+def distance_to_segment(points: Floats, start: Floats, end: Floats) -> Floats:
+    """Distance from each of the (point, 3) positions to a straight line between two ends."""
+    direction = unit(end - start)
+    along = np.clip(dot(points - start, direction), 0, np.linalg.norm(end - start))
+    return np.linalg.norm(points - start - along[:, None] * direction, axis=1)

@@ -16,7 +16,12 @@ _CELL_PER_EDGE = 1.08  # lattice constant over mean edge length
 
 def stuff(level_set: LevelSet, lower: Floats, upper: Floats, resolution: float) -> tuple[Floats, Ints]:
     """Points and positively wound tetrahedra, with edges of about `resolution` mm, for a solid inside the box."""
-    points, values, tets = _lattice(level_set, lower, upper, resolution * _CELL_PER_EDGE)
+    return cut(*_lattice(level_set, lower, upper, resolution * _CELL_PER_EDGE), level_set)
+
+
+def cut(points: Floats, tets: Ints, level_set: LevelSet) -> tuple[Floats, Ints]:
+    """The part of a mesh that lies inside the level set. A second cut leaves a sharp edge where it meets the first."""
+    points, values = points.copy(), level_set(points)
     edges = number_edges(tets, len(points))[0]
     edges = edges[(values[edges] < 0).sum(axis=1) == 1]
     edges = np.where(values[edges[:, :1]] < 0, edges, edges[:, ::-1])  # inside first
@@ -30,14 +35,14 @@ def stuff(level_set: LevelSet, lower: Floats, upper: Floats, resolution: float) 
     points[snapped], sides[snapped] = cuts[nearest_first[first] % len(cuts)], 0
 
     on_surface = tets[(sides[tets] == 0).all(axis=1)]
-    enclosed = on_surface[level_set(cell_means(on_surface, points)) < -0.1 * resolution]
+    enclosed = on_surface[level_set(cell_means(on_surface, points)) < -1e-6]
     used, tets = np.unique(np.concatenate([*_clip(tets, sides, edges), enclosed]), return_inverse=True)
     points, tets = np.concatenate([points, cuts])[used], tets.reshape(-1, 4).astype(np.int32)
     return points, np.where(signed_volumes(points, tets)[:, None] < 0, tets[:, [1, 0, 2, 3]], tets)
 
 
-def _lattice(level_set: LevelSet, lower: Floats, upper: Floats, cell: float) -> tuple[Floats, Floats, Ints]:
-    """Cube corners, then cube centres; the level set on them; the tetrahedra that reach into the solid."""
+def _lattice(level_set: LevelSet, lower: Floats, upper: Floats, cell: float) -> tuple[Floats, Ints]:
+    """The tetrahedra between cube corners and cube centres that reach into the solid."""
     shape = np.ceil((upper - lower) / cell).astype(int) + 4
     corners = lower + cell * (np.indices(shape).reshape(3, -1).T - 1.5)
     points = np.concatenate([corners, corners + cell / 2])
@@ -50,7 +55,8 @@ def _lattice(level_set: LevelSet, lower: Floats, upper: Floats, cell: float) -> 
         for start, end in ((0, u), (u, u + v), (u + v, v), (v, 0)):
             candidates = cubes[:, None] + [centre, centre + across, across + start, across + end]
             tets.append(candidates[(values[candidates] < 0).any(axis=1)].astype(np.int32))
-    return points, values, np.concatenate(tets)
+    used, cells = np.unique(np.concatenate(tets), return_inverse=True)
+    return points[used], cells.reshape(-1, 4).astype(np.int32)
 
 
 def _crossings(level_set: LevelSet, inside: Floats, outside: Floats) -> Floats:
@@ -75,8 +81,8 @@ def _clip(tets: Ints, sides: Ints, cut_edges: Ints) -> list[Ints]:
     for inside in range(1, 5):
         for outside in range(5 - inside):
             group = ranked[(insides == inside) & (outsides == outside)]
-            cut = np.searchsorted(keys, group[:, :inside, None] * size + group[:, None, 4 - outside :], sorter=order)
-            grid = np.concatenate([group[:, :inside, None], size + order[cut]], axis=2)
+            found = np.searchsorted(keys, group[:, :inside, None] * size + group[:, None, 4 - outside :], sorter=order)
+            grid = np.concatenate([group[:, :inside, None], size + order[found]], axis=2)
             steps = inside - 1 + outside
             for downs in combinations(range(steps), inside - 1):
                 rows = np.cumsum([0] + [step in downs for step in range(steps)])

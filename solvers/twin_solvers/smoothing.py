@@ -5,9 +5,9 @@ from scipy.special import ive
 
 from twin_solvers.arrays import Floats, Ints
 from twin_solvers.jit import kernel
+from twin_solvers.simd import COLUMNS, combine_rows
 from twin_solvers.stiffness import Stiffness
 
-COLUMNS = 32  # fields blurred in one pass; a multiple of any vector width
 _TOLERANCE = 2e-4
 _STIFFEST = 0.98  # quantile of the nodes' relaxation rates above which they are slowed
 
@@ -21,15 +21,15 @@ class Smoother:
 
     def __init__(self, stiffness: Stiffness, length: float, conductivity: float) -> None:
         self._graph = stiffness.graph
-        counts = np.diff(self._graph.starts)
-        owners = np.repeat(np.arange(len(counts)), counts)
-        bounds = 2 * np.bincount(owners, np.abs(stiffness.conductances), len(counts))  # Gershgorin's
+        bounds = np.add.reduceat(np.abs(stiffness.entries), self._graph.starts[:-1])  # Gershgorin's
         tissue = stiffness.masses > 0
         # A sliver would set the length of the series, so its nodes are made heavier, as in explicit dynamics.
         top_rate = np.quantile(bounds[tissue] / stiffness.masses[tissue], _STIFFEST) if tissue.any() else 1.0
         self._masses = np.where(tissue, np.maximum(stiffness.masses, bounds / top_rate), 1.0)[:, None]
-        self._pull = (2 / top_rate * stiffness.conductances / self._masses[owners, 0]).astype(np.float32)
-        self._keep = (1 - np.bincount(owners, self._pull, len(counts))).astype(np.float32)
+        # I − 2 M⁻¹K / top_rate, whose eigenvalues lie in [−1, 1]
+        scales = np.repeat(-2 / top_rate / self._masses[:, 0], np.diff(self._graph.starts))
+        self._step = (scales * stiffness.entries).astype(np.float32)
+        self._step[self._graph.starts[:-1]] += 1
         self._series = _series(length**2 / (2 * conductivity) * top_rate / 2)
 
     def smooth(self, fields: Floats) -> Floats:
@@ -39,7 +39,7 @@ class Smoother:
             given = fields[:, first : first + COLUMNS]
             block = np.zeros((len(fields), COLUMNS), np.float32)
             block[:, : given.shape[1]] = given
-            block = _evaluate(self._graph.starts, self._graph.neighbours, self._pull, self._keep, self._series, block)
+            block = _evaluate(self._graph.starts, self._graph.neighbours, self._step, self._series, block)
             smoothed[:, first : first + COLUMNS] = block[:, : given.shape[1]]
         return smoothed
 
@@ -57,23 +57,17 @@ def _series(width: float) -> Floats:
 
 
 @kernel
-def _evaluate(starts: Ints, neighbours: Ints, pull: Floats, keep: Floats, series: Floats, fields: Floats) -> Floats:
-    """Σ series[k] T_k(A) fields, where A has `keep` on its diagonal and `pull` off it. Overwrites `fields`."""
-    current, previous = fields.reshape(-1), np.zeros(fields.size, np.float32)
-    total, row = series[0] * current, np.empty(COLUMNS, np.float32)
+def _evaluate(starts: Ints, neighbours: Ints, step: Floats, series: Floats, fields: Floats) -> Floats:
+    """Σ series[k] T_k(A) fields, for the sparse A whose entries are `step`. Overwrites `fields`."""
+    current, previous, total = fields, np.zeros_like(fields), series[0] * fields
+    pulled = np.empty_like(fields)
     for order in range(1, len(series)):
+        for node in range(len(fields)):
+            combine_rows(pulled, node, current, neighbours, step, starts[node], starts[node + 1])
         factor, term = np.float32(min(order, 2)), series[order]
-        for node in range(len(keep)):
-            here = np.uint64(node * COLUMNS)
-            for column in range(COLUMNS):
-                row[column] = keep[node] * current[here + np.uint64(column)]
-            for slot in range(starts[node], starts[node + 1]):
-                there, weight = np.uint64(neighbours[np.uint64(slot)] * COLUMNS), pull[np.uint64(slot)]
-                for column in range(COLUMNS):
-                    row[column] += weight * current[there + np.uint64(column)]
-            for column in range(COLUMNS):
-                at = here + np.uint64(column)
-                previous[at] = factor * row[column] - previous[at]
-                total[at] += term * previous[at]
+        following, sums, products = previous.reshape(-1), total.reshape(-1), pulled.reshape(-1)
+        for i in range(len(sums)):
+            following[i] = factor * products[i] - following[i]
+            sums[i] += term * following[i]
         current, previous = previous, current
-    return total.reshape(fields.shape)
+    return total

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from twin_solvers.arrays import Floats, Ints
 from twin_solvers.jit import kernel
@@ -11,44 +12,48 @@ from twin_solvers.mesh import TET_EDGES, incidence, number_edges, shape_gradient
 
 @dataclass(frozen=True)
 class EdgeGraph:
-    """A mesh's edges. Node n's neighbours and the edges to them are at `starts[n]:starts[n + 1]`."""
+    """A mesh's sparsity pattern. `starts[n]:starts[n + 1]` spans node n itself, then its neighbours."""
 
     points: Floats
     tets: Ints
     tet_edges: Ints
     starts: Ints
     neighbours: Ints
-    edges: Ints
+    edges: Ints  # the edge to each neighbour
 
     @classmethod
     def of(cls, points: Floats, tets: Ints) -> "EdgeGraph":
         ends, tet_edges = number_edges(tets, len(points))
         starts, uses = incidence(ends, len(points))
-        return cls(points, tets, tet_edges, starts, ends.ravel()[uses ^ 1].astype(np.uint32), uses >> 1)
+        neighbours = np.insert(ends.ravel()[uses ^ 1], starts[:-1], np.arange(len(points))).astype(np.uint32)
+        edges = np.insert(uses >> 1, starts[:-1], len(ends))  # one past the last edge, for the diagonal
+        return cls(points, tets, tet_edges, starts + np.arange(len(starts)), neighbours, edges)
 
 
 @dataclass(frozen=True)
 class Stiffness:
-    """K, with uᵀ K v = ∫ ∇u·G∇v for piecewise-linear fields, as (K v)ᵢ = Σⱼ conductanceᵢⱼ (vᵢ − vⱼ)."""
+    """K, with uᵀ K v = ∫ ∇u·G∇v for piecewise-linear fields. Its rows sum to zero."""
 
     graph: EdgeGraph
-    conductances: Floats  # one for each of graph.neighbours
+    entries: Floats  # one for each of graph.neighbours
     masses: Floats  # (node,) mm³ of conducting tissue
 
     @classmethod
     def assemble(cls, graph: EdgeGraph, tensors: Floats) -> "Stiffness":
         """From (cell, 3, 3) conductivities G. A cell with G = 0 is not tissue."""
-        by_edge, masses = _assemble(graph.points, graph.tets, graph.tet_edges, tensors, len(graph.edges) // 2)
-        return cls(graph, by_edge[graph.edges], masses)
+        by_edge, masses = _assemble(graph.points, graph.tets, graph.tet_edges, tensors, int(graph.edges[0]) + 1)
+        entries = by_edge[graph.edges]
+        entries[graph.starts[:-1]] = -np.add.reduceat(entries, graph.starts[:-1])
+        return cls(graph, entries, masses)
 
     def times(self, fields: Floats) -> Floats:
         """K applied to (node, column) fields."""
-        return _apply(self.graph.starts, self.graph.neighbours, self.conductances, np.ascontiguousarray(fields, float))
+        return csr_array((self.entries, self.graph.neighbours, self.graph.starts)) @ fields
 
 
 @kernel
 def _assemble(points: Floats, tets: Ints, tet_edges: Ints, tensors: Floats, edge_count: int) -> tuple[Floats, Floats]:
-    conductances, masses = np.zeros(edge_count), np.zeros(len(points))
+    entries, masses = np.zeros(edge_count), np.zeros(len(points))
     for cell in range(len(tets)):
         gradients, volume = shape_gradients(points, tets[cell])
         g = tensors[cell]
@@ -59,21 +64,10 @@ def _assemble(points: Floats, tets: Ints, tet_edges: Ints, tensors: Floats, edge
             coupling = 0.0
             for i in range(3):
                 coupling += a[i] * (g[i, 0] * b[0] + g[i, 1] * b[1] + g[i, 2] * b[2])
-            conductances[tet_edges[cell, edge]] -= coupling / (36 * abs(volume))
+            entries[tet_edges[cell, edge]] += coupling / (36 * abs(volume))
         for corner in range(4):
             masses[tets[cell, corner]] += abs(volume) / 4
-    return conductances, masses
-
-
-@kernel
-def _apply(starts: Ints, neighbours: Ints, conductances: Floats, fields: Floats) -> Floats:
-    currents = np.zeros_like(fields)
-    for node in range(len(fields)):
-        for slot in range(starts[node], starts[node + 1]):
-            other, conductance = neighbours[slot], conductances[slot]
-            for column in range(fields.shape[1]):
-                currents[node, column] += conductance * (fields[node, column] - fields[other, column])
-    return currents
+    return entries, masses
 
 
 @kernel

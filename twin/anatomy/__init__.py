@@ -1,0 +1,1 @@
+"""From a mesh to a heart: its surfaces, coordinates, segments and fibres."""

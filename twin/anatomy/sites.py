@@ -1,0 +1,59 @@
+"""From a place in a scenario to a position on the heart."""
+
+import numpy as np
+
+from twin.anatomy import segments
+from twin.anatomy.heart import Heart
+from twin.errors import TwinError
+from twin.scenario.schema import Site
+from twin_solvers.arrays import Floats, Ints
+
+NAMED = {
+    "rv_apex": Site(ventricle="rv", apicobasal=0.1, rotational=5 / 6),
+    "rv_septum": Site(ventricle="rv", apicobasal=0.5, rotational=5 / 6),
+    "rv_outflow": Site(ventricle="rv", apicobasal=0.9, rotational=0.62),
+    "rv_free_wall": Site(ventricle="rv", apicobasal=0.5, rotational=1 / 3),
+    "lv_apex": Site(ventricle="lv", apicobasal=0, rotational=1 / 3),
+    "lv_septum": Site(ventricle="lv", apicobasal=0.5, rotational=5 / 6),
+    "lv_lateral": Site(ventricle="lv", apicobasal=0.6, rotational=1 / 3, transmural=0),
+}
+_REACH = 10.0  # mm; a position further than this from the muscle is a mistake
+_LENGTH, _CIRCUMFERENCE, _THICKNESS = 90.0, 200.0, 10.0  # mm; rough sizes that weigh one coordinate against another
+
+
+def locate(heart: Heart, site: Site) -> int:
+    """The node at a site."""
+    at = heart.coordinates
+    site = NAMED[site.name] if site.name else site
+    if site.xyz:
+        distances = np.linalg.norm(heart.volume.points - site.xyz, axis=1)
+        if distances.min() > _REACH:
+            raise TwinError(
+                f"xyz is {distances.min():.0f} mm from the muscle and captures nothing. Give it in mm, in the mesh's frame."
+            )
+        return int(distances.argmin())
+    if site.segment:
+        (low, high), (start, end) = segments.extent(site.segment)
+        depth = {"midwall": 0.5, "epicardium": 1.0}.get(site.surface or "", 0.0)
+        nodes = _layer(np.flatnonzero(heart.node_segments > 0), at.depth, depth)
+        return _nearest(heart, nodes, (low + high) / 2 * (site.segment != 17), (start + end) / 2, at.depth[nodes] - depth)
+    assert site.apicobasal is not None and site.rotational is not None
+    if site.ventricle == "rv" and not heart.boundary.has_rv:
+        raise TwinError("this heart has no RV, so the site captures nothing. Choose a site in the LV.")
+    transmural = 1.0 if site.transmural is None else site.transmural
+    nodes = np.flatnonzero(at.in_rv == (site.ventricle == "rv"))
+    if transmural > 0 or site.rotational < 2 / 3:  # mid-septum is no surface
+        nodes = _layer(nodes, at.transmural, transmural)
+    return _nearest(heart, nodes, site.apicobasal, site.rotational, at.transmural[nodes] - transmural)
+
+
+def _layer(nodes: Ints, level: Floats, wanted: float) -> Ints:
+    """A site asked for on a surface lies exactly on it."""
+    return nodes[level[nodes] == wanted] if wanted in (0, 1) else nodes
+
+
+def _nearest(heart: Heart, nodes: Ints, apicobasal: float, rotational: float, depth_error: Floats) -> int:
+    at = heart.coordinates
+    turn = (at.rotational[nodes] - rotational + 0.5) % 1 - 0.5
+    errors = (_LENGTH * (at.apicobasal[nodes] - apicobasal)) ** 2 + apicobasal * (_CIRCUMFERENCE * turn) ** 2
+    return int(nodes[(errors + (_THICKNESS * depth_error) ** 2).argmin()])

@@ -1,0 +1,105 @@
+"""The `twin` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import twin
+from twin.errors import TwinError, located
+
+app = typer.Typer(
+    help="Cardiac digital twins: a scenario file in, activation maps and 12-lead ECGs out.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Scenario = Annotated[Path, typer.Argument(help="A scenario YAML file.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="Folder for result.nc and report.html.")]
+Report = Annotated[bool, typer.Option(help="Write report.html.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in scar.transmurality=0.5. Can be repeated."),
+]
+
+
+@app.command()
+def demo(output: Output = Path("out"), report: Report = True, settings: Settings = None) -> None:
+    """Run the bundled example on the built-in heart."""
+    from twin.examples import example
+
+    run(example("demo"), output, report, settings)
+
+
+@app.command()
+def run(scenario: Scenario, output: Output = Path("out"), report: Report = True, settings: Settings = None) -> None:
+    """Simulate a scenario's cases."""
+    from twin import terminal
+
+    with terminal.progress() as progress:
+        result = twin.run(scenario, output, overrides=_overrides(settings), report=report, progress=progress)
+    from twin.io.results import REPORT, RESULT
+
+    terminal.print_result(result)
+    print(f"Wrote {output / RESULT}" + (f" and {output / REPORT}" if report else ""))
+
+
+@app.command()
+def check(scenario: Scenario, settings: Settings = None) -> None:
+    """Check a scenario, its files and its stimuli, and list its cases."""
+    from twin import terminal
+
+    with terminal.progress() as progress:
+        lines = twin.check(scenario, overrides=_overrides(settings), progress=progress)
+    print(*lines, f"{scenario} is valid.", sep="\n")
+
+
+@app.command()
+def init(
+    path: Annotated[Path, typer.Argument(help="The new scenario file, or its folder.")] = Path("scenario.yaml"),
+    example: Annotated[str, typer.Option(help="The example to start from: starter, demo, pacing or infarct.")] = "starter",
+) -> None:
+    """Write a scenario to edit, and a JSON Schema for your editor."""
+    from twin.examples import start_from
+
+    written = start_from(example, path)
+    print(f"Wrote {written}. Run it with: twin run {written} -o out")
+
+
+@app.command()
+def compare(
+    first: Annotated[Path, typer.Argument(help="A result.nc, or its folder.")],
+    second: Annotated[Path, typer.Argument(help="Another, or the same one.")],
+    cases: Annotated[tuple[str, str] | None, typer.Option(help="A case from each; by default, those of one name.")] = None,
+) -> None:
+    """Show how two results differ."""
+    from twin import terminal
+
+    terminal.print_comparison(twin.compare(first, second, cases=cases))
+
+
+def _overrides(settings: list[str] | None) -> dict[str, Any]:
+    from twin.scenario.documents import parse
+
+    overrides: dict[str, Any] = {}
+    for setting in settings or ():
+        key, equals, value = setting.partition("=")
+        with located(f"--set {key}"):
+            if not equals:
+                raise TwinError("there is no value. Write KEY=VALUE.")
+            overrides.pop(key.strip(), None)  # the last one counts, in its own turn
+            overrides[key.strip()] = parse(value)
+    return overrides
+
+
+def main() -> None:
+    try:
+        app()
+    except TwinError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: out of memory. Use a coarser mesh, fewer cases or a longer solver.vm_step.")

@@ -1,0 +1,60 @@
+"""Result files, and writing them so that a killed run leaves the earlier ones whole."""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import xarray as xr
+
+from twin.errors import TwinError, located
+
+FORMAT_VERSION = 1
+RESULT, REPORT = "result.nc", "report.html"
+
+
+def open_result(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Load a `result.nc`, or the one in a folder."""
+    file = Path(path) / RESULT if Path(path).is_dir() else Path(path)
+    with located(file):
+        file.stat()
+        try:
+            result = xr.load_dataset(file, engine="netcdf4", decode_timedelta=False)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise TwinError("it is not a whole netCDF file. Name a result.nc from `twin run`.") from error
+        if "format_version" not in result.attrs or "ecg" not in result:
+            raise TwinError("it is not a twin's result. Name a result.nc from `twin run`.")
+        if result.attrs["format_version"] > FORMAT_VERSION:
+            raise TwinError("it was written by a later release. Upgrade cardiac-twin.")
+    return result
+
+
+def write_result(result: xr.Dataset, path: Path) -> None:
+    try:
+        result.to_netcdf(path, engine="netcdf4")
+    except RuntimeError as error:  # how netCDF4 reports a full disk
+        raise TwinError(f"{RESULT} could not be written ({error}). Check the free space.") from error
+
+
+def prepare(folder: Path) -> None:
+    """Make the output folder and try it, so that a long run does not fail at its end."""
+    with located(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
+    """Write every file aside, then rename each into place. No report is left beside a result that it does not show."""
+    aside = {name: folder / f".{os.urandom(6).hex()}.partial" for name in writers}
+    with located(folder):
+        try:
+            for name, write in writers.items():
+                write(aside[name])
+                with aside[name].open("rb+") as file:
+                    os.fsync(file.fileno())
+            (folder / REPORT).unlink(missing_ok=True)
+            for name, path in aside.items():
+                path.replace(folder / name)
+        finally:
+            for path in aside.values():
+                path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What the solvers are fed: speeds, stimuli and action potential durations."""

@@ -1,0 +1,1 @@
+"""Scar: which cells are core and which are border zone."""

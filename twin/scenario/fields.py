@@ -1,0 +1,62 @@
+"""Building blocks of the scenario schema."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from twin.errors import suggest
+
+Item = TypeVar("Item")
+
+
+class Section(BaseModel):
+    """A mapping in a scenario. `null` stands for the default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                raise refusal(f"unknown key. {suggest(str(key), cls.model_fields)}", str(key))
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def refusal(message: str, key: str = "") -> PydanticCustomError:
+    """A validation error, about `key` within the section being checked if one is given."""
+    return PydanticCustomError("refused", "{message}", {"key": key, "message": message})
+
+
+def _no_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise refusal("expected a number, not true or false.")
+    return value
+
+
+def shorthand(key: str) -> BeforeValidator:
+    """Lets `text` stand for `{key: text}`."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def over(fallback: dict[str, Any], value: Any) -> Any:
+    """A mapping with its missing and null keys taken from `fallback`."""
+    return fallback | {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower().replace("µ", "u").replace("μ", "u") if isinstance(value, str) else value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Number = Annotated[float, BeforeValidator(_no_booleans)]
+Integer = Annotated[int, BeforeValidator(_no_booleans)]
+Word = Annotated[Item, BeforeValidator(_word)]  # a choice, in any letter case
+Several = Annotated[tuple[Item, ...], BeforeValidator(_as_list)]  # a list, or one item alone
+Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]

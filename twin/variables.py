@@ -1,0 +1,72 @@
+"""The variables of a result."""
+
+from typing import NamedTuple
+
+
+class Variable(NamedTuple):
+    dimensions: str
+    unit: str
+    meaning: str
+
+
+ECG_MEASURES = ("qrs_duration", "qt_interval", "qrs_axis")
+# The measures that tables show, with their headings.
+HEADLINE = {
+    "qrs_duration": "QRS",
+    "qt_interval": "QT",
+    "qrs_axis": "Axis",
+    "total_activation_time": "Activation",
+    "scar_burden": "Scar burden",
+}
+
+VARIABLES = {
+    "points": Variable("node xyz", "mm", "Node positions, in the mesh file's order and frame"),
+    "tets": Variable("cell corner", "", "Nodes of each ventricular tetrahedron, counted from 0"),
+    "faces": Variable("face face_corner", "", "Nodes of each boundary triangle, wound outward"),
+    "face_cell": Variable("face", "", "The tetrahedron behind each boundary triangle"),
+    "face_surface": Variable("face", "", "1 epicardium, 2 LV endocardium, 3 RV endocardium, 4 base"),
+    "surface": Variable("node", "", "0 interior, 1 epicardium, 2 LV endocardium, 3 RV endocardium, 4 base"),
+    "apicobasal": Variable("node", "", "0 at the septal apex, 1 at the base"),
+    "transmural": Variable("node", "", "0 on the epicardium and in mid-septum, 1 on the endocardium"),
+    "rotational": Variable("node", "", "0 at the posterior junction, by the free wall to 2/3, by the septum to 1"),
+    "transventricular": Variable("node", "", "0 in the LV, 1 in the RV"),
+    "wall_depth": Variable("node", "", "0 on the LV endocardium, 1 on the epicardium or the RV side of the septum"),
+    "aha_segment": Variable("node", "", "AHA segment 1-17; 0 outside the LV wall"),
+    "fibre": Variable("cell xyz", "", "Fibre direction"),
+    "sheet": Variable("cell xyz", "", "Sheet direction"),
+    "heart_axes": Variable("heart_axis xyz", "", "Directions of the lateral wall, the inferior wall and the base"),
+    "myocardial_mass": Variable("", "g", "Mass of both ventricles"),
+    "electrode_position": Variable("case electrode xyz", "mm", "Electrode positions"),
+    "activation_time": Variable("case node", "ms", "Activation time; NaN where never activated"),
+    "repolarization_time": Variable("case node", "ms", "When the smoothed Vm is 90% repolarised"),
+    "apd": Variable("case node", "ms", "Repolarisation time minus activation time"),
+    "vm": Variable("case node vm_time", "mV", "Transmembrane voltage, with `solver.vm_step`"),
+    "ecg": Variable("case lead time", "mV", "The 12 leads; time 0 is the first stimulus"),
+    "qrs_onset": Variable("case", "ms", "Start of the QRS complex"),
+    "qrs_duration": Variable("case", "ms", "QRS duration, measured on the ECG"),
+    "qt_interval": Variable("case", "ms", "QT interval, measured on the ECG"),
+    "qrs_axis": Variable("case", "°", "Frontal QRS axis"),
+    "total_activation_time": Variable("case", "ms", "From the first muscle activated to the last"),
+    "tissue": Variable("case cell", "", "0 healthy, 1 border zone, 2 scar core"),
+    "scar_burden": Variable("case", "%", "Share of the LV endocardium that lies on scar core"),
+    "scar_mass": Variable("case", "g", "Mass of the scar core"),
+    "border_zone_mass": Variable("case", "g", "Mass of the border zone"),
+    "segment_activation_time": Variable("case segment", "ms", "Mean over each segment's excitable muscle"),
+    "segment_repolarization_time": Variable("case segment", "ms", "Mean over each segment's excitable muscle"),
+    "segment_apd": Variable("case segment", "ms", "Mean over each segment's excitable muscle"),
+    "segment_scar": Variable("case segment", "%", "Share of each segment's volume that is scar core"),
+    "pacing_position": Variable("case stimulus xyz", "mm", "Where each pacing stimulus was applied"),
+    "pacing_time": Variable("case stimulus", "ms", "When each pacing stimulus was applied"),
+    "pacing_captured": Variable("case stimulus", "", "1 if the stimulus captured, 0 if the wave got there first"),
+    "activation_time_change": Variable("case node", "ms", "Difference from the reference case"),
+    "repolarization_time_change": Variable("case node", "ms", "Difference from the reference case"),
+    "qrs_duration_change": Variable("case", "ms", "Difference from the reference case"),
+    "qt_interval_change": Variable("case", "ms", "Difference from the reference case"),
+    "qrs_axis_change": Variable("case", "°", "Difference from the reference case"),
+    "ecg_correlation": Variable("case lead", "", "Correlation with the reference case's ECG"),
+    "clinical_ecg": Variable("recording lead clinical_time", "mV", "The recorded beat; time 0 is its QRS onset"),
+    "clinical_case": Variable("recording case", "", "1 where the recording belongs beside the case"),
+    "clinical_qrs_duration": Variable("recording", "ms", "QRS duration of the recorded beat"),
+    "clinical_qt_interval": Variable("recording", "ms", "QT interval of the recorded beat"),
+    "clinical_qrs_axis": Variable("recording", "°", "Frontal QRS axis of the recorded beat"),
+}
