@@ -61,7 +61,9 @@ def check(scenario: Scenario, settings: Settings = None) -> None:
 @app.command()
 def init(
     path: Annotated[Path, typer.Argument(help="The new scenario file, or its folder.")] = Path("scenario.yaml"),
-    example: Annotated[str, typer.Option(help="The example to start from: starter, demo, pacing or infarct.")] = "starter",
+    example: Annotated[
+        str, typer.Option(help="The example to start from: starter, demo, pacing or infarct.")
+    ] = "starter",
 ) -> None:
     """Write a scenario to edit, and a JSON Schema for your editor."""
     from twin.examples import start_from
@@ -74,7 +76,9 @@ def init(
 def compare(
     first: Annotated[Path, typer.Argument(help="A result.nc, or its folder.")],
     second: Annotated[Path, typer.Argument(help="Another, or the same one.")],
-    cases: Annotated[tuple[str, str] | None, typer.Option(help="A case from each; by default, those of one name.")] = None,
+    cases: Annotated[
+        tuple[str, str] | None, typer.Option(help="A case from each; by default, those of one name.")
+    ] = None,
 ) -> None:
     """Show how two results differ."""
     from twin import terminal

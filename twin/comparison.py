@@ -16,7 +16,7 @@ Result = xr.Dataset | str | os.PathLike[str]
 def compare(first: Result, second: Result, *, cases: tuple[str, str] | None = None) -> xr.Dataset:
     """Differences, second minus first, between the cases of the same name, or between the two named in `cases`.
 
-    With no name in common, a lone case is compared with each of the others. Activation is compared on the same mesh only.
+    With no name in common, a lone case is compared with each of the others. Maps are compared on the same mesh only.
     """
     a, b = (result if isinstance(result, xr.Dataset) else open_result(result) for result in (first, second))
     pairs = _pairs(a, b, cases)

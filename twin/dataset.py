@@ -102,14 +102,14 @@ def _anatomy_values(heart: Heart) -> dict[str, np.ndarray]:
     }
     return {name: _in_file_order(heart, values) for name, values in fields.items()} | {
         "points": heart.file.points.astype(float) * heart.scale,
-        "tets": heart.file.tets[volume.file_cells].astype(np.int32),
+        "tets": heart.file.tets[volume.file_cells[volume.file_order]].astype(np.int32),
         "faces": volume.file_nodes[heart.boundary.triangles].astype(np.int32),
         "face_surface": heart.boundary.labels,
-        "face_cell": heart.boundary.cells.astype(np.int32),
+        "face_cell": np.argsort(volume.file_order)[heart.boundary.cells].astype(np.int32),
         "surface": _in_file_order(heart, heart.boundary.node_labels(), Surface.NONE),
         "aha_segment": _in_file_order(heart, heart.node_segments, 0),
-        "fibre": heart.fibres.fibre.astype(np.float32),
-        "sheet": heart.fibres.sheet.astype(np.float32),
+        "fibre": heart.fibres.fibre[volume.file_order].astype(np.float32),
+        "sheet": heart.fibres.sheet[volume.file_order].astype(np.float32),
         "heart_axes": heart.frame.axes,
         "myocardial_mass": np.array(DENSITY * volume.volumes.sum()),
     }
@@ -133,11 +133,13 @@ def _case_values(heart: Heart, outcome: Outcome) -> dict[str, Any]:
             "ecg": outcome.ecg.astype(np.float32),
             "vm": np.empty((0, 0), np.float32) if outcome.vm is None else _in_file_order(heart, outcome.vm),
             "total_activation_time": np.ptp(times[muscle > 0]),
-            "tissue": tissue.classes,
+            "tissue": tissue.classes[heart.volume.file_order],
             "scar_burden": tissue.burden(heart),
             "scar_mass": tissue.mass(heart, Class.CORE),
             "border_zone_mass": tissue.mass(heart, Class.BORDER_ZONE),
-            "segment_scar": _segment_means(heart.cell_segments, 100 * (tissue.classes == Class.CORE), heart.volume.volumes),
+            "segment_scar": _segment_means(
+                heart.cell_segments, 100 * (tissue.classes == Class.CORE), heart.volume.volumes
+            ),
             "pacing_position": heart.volume.points[[stimulus.node for stimulus in pacing]],
             "pacing_time": np.array([stimulus.time for stimulus in pacing], float),
             "pacing_captured": np.array([stimulus.captured for stimulus in pacing], float),
@@ -158,7 +160,8 @@ def _stack(values: list[Any]) -> np.ndarray:
         value = values.pop()  # frees each as it is copied
         if np.shape(value) != stacked.shape[1:]:
             stacked[index] = np.nan
-        stacked[(index, *map(slice, np.shape(value)))] = value
+        corner: Any = (index, *map(slice, np.shape(value)))
+        stacked[corner] = value
     return stacked
 
 

@@ -87,7 +87,9 @@ def _read(study: Study, progress: Progress) -> "Inputs":
     size = len(study.cases) * (4 * (5 + frames) * len(inputs.heart.file.points) + len(inputs.heart.volume.tets))
     if size > MAX_RESULT_BYTES:
         key, remedy = ("solver.vm_step", "a longer step or fewer cases") if frames else ("cases", "fewer cases")
-        raise TwinError(f"{key}: the result would take {size / 1e9:.0f} GB; the limit is {MAX_RESULT_BYTES / 1e9:.0f}. Use {remedy}.")
+        raise TwinError(
+            f"{key}: the result would take {size / 1e9:.0f} GB of {MAX_RESULT_BYTES / 1e9:.0f} allowed. Use {remedy}."
+        )
     return inputs
 
 

@@ -87,7 +87,9 @@ class Simulator:
     def beat(self, settings: Settings) -> tuple[Activation, Beat, Conductor]:
         solver = settings.solver
         activation, apd = self.excite(settings)
-        conductor = self.conductor(_in_effect(settings.scar), solver.conductivity, solver.smoothing, settings.electrodes)
+        conductor = self.conductor(
+            _in_effect(settings.scar), solver.conductivity, solver.smoothing, settings.electrodes
+        )
         cells = action_potentials(MitchellSchaeffer(float(solver.cell.tau_in), float(solver.cell.tau_out)))
         return activation, Beat(activation.times, apd, cells, conductor.smoother), conductor
 
@@ -96,7 +98,7 @@ class Simulator:
         with located(case.place):
             activation, beat, conductor = self.beat(case.settings)
         repolarization = beat.repolarization_times()
-        duration = int(max(solver.duration, np.nanmax(repolarization) + _AFTER_RECOVERY))
+        duration = int(max(solver.duration, float(np.nanmax(repolarization)) + _AFTER_RECOVERY))
         voltages = beat.lead_voltages(conductor.weights, conductor.folded_weights, int(duration / SAMPLE) + 1)
         ecg = record(voltages, solver.lowpass)
         vm = beat.vm(solver.vm_step * np.arange(duration // solver.vm_step + 1)) if solver.vm_step else None
@@ -113,7 +115,9 @@ class Simulator:
         positions = self._inputs.electrodes[electrodes]
         return _SKIN * independent_leads(infinite_medium(self._heart.volume.points, positions, torso))
 
-    def _conductor(self, scar: Scar, sigma: Conductivities, smoothing: float, electrodes: Electrodes | None) -> Conductor:
+    def _conductor(
+        self, scar: Scar, sigma: Conductivities, smoothing: float, electrodes: Electrodes | None
+    ) -> Conductor:
         fibres, eigenvalues = self._heart.fibres, np.array([sigma.fibre, sigma.cross, sigma.cross], float)
         tensors = fibre_tensors(fibres.fibre, fibres.sheet, eigenvalues, self.tissue(scar).conductivities)
         stiffness = Stiffness.assemble(self._graph, tensors)

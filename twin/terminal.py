@@ -30,7 +30,13 @@ def progress() -> Iterator[Progress]:
 
         yield log
         return
-    columns = (bars.SpinnerColumn(), "{task.description}", bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn())
+    columns = (
+        bars.SpinnerColumn(),
+        "{task.description}",
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+    )
     with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         tasks = [bar.add_task("Starting", total=None)]
 
@@ -44,13 +50,17 @@ def progress() -> Iterator[Progress]:
 
 
 def print_result(result: "xr.Dataset") -> None:
-    _print_table(result, {f"{title} ({VARIABLES[name].unit})": (result[name], ".0f") for name, title in HEADLINE.items()})
+    _print_table(
+        result, {f"{title} ({VARIABLES[name].unit})": (result[name], ".0f") for name, title in HEADLINE.items()}
+    )
     for note in result.attrs["notes"].splitlines()[:_MOST_ROWS]:
         print(f"Note: {note}")
 
 
 def print_comparison(changes: "xr.Dataset") -> None:
-    columns = {f"Δ {title} ({VARIABLES[name].unit})": (changes[f"{name}_change"], "+.1f") for name, title in HEADLINE.items()}
+    columns = {
+        f"Δ {title} ({VARIABLES[name].unit})": (changes[f"{name}_change"], "+.1f") for name, title in HEADLINE.items()
+    }
     columns["ECG mean r"] = (changes.ecg_correlation.mean("lead"), ".3f")
     columns["ECG rms (mV)"] = ((changes.ecg_rms_error**2).mean("lead") ** 0.5, ".3f")
     if "activation_rms_error" in changes:
@@ -61,7 +71,9 @@ def print_comparison(changes: "xr.Dataset") -> None:
         print("The meshes differ, so the activation maps were not compared.")
 
 
-def _print_table(data: "xr.Dataset", columns: Mapping[str, tuple["xr.DataArray", str]], rows: int | None = _MOST_ROWS) -> None:
+def _print_table(
+    data: "xr.Dataset", columns: Mapping[str, tuple["xr.DataArray", str]], rows: int | None = _MOST_ROWS
+) -> None:
     table = Table(box=None, pad_edge=False)
     table.add_column("Case", overflow="fold")
     for title in columns:

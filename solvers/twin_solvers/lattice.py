@@ -11,6 +11,7 @@ from twin_solvers.mesh import cell_means, number_edges, signed_volumes
 LevelSet = Callable[[Floats], Floats]  # (point, 3) mm to (point,) values, negative inside
 
 _SNAP = 0.3  # a node moves onto the surface when that cuts one of its edges within this share of the edge
+_FLAT = 0.05  # a cell that lies in the surface is dropped when less than this share of its volume is left
 _CELL_PER_EDGE = 1.08  # lattice constant over mean edge length
 
 
@@ -21,7 +22,7 @@ def stuff(level_set: LevelSet, lower: Floats, upper: Floats, resolution: float) 
 
 def cut(points: Floats, tets: Ints, level_set: LevelSet) -> tuple[Floats, Ints]:
     """The part of a mesh that lies inside the level set. A second cut leaves a sharp edge where it meets the first."""
-    points, values = points.copy(), level_set(points)
+    unmoved, points, values = points, points.copy(), level_set(points)
     edges = number_edges(tets, len(points))[0]
     edges = edges[(values[edges] < 0).sum(axis=1) == 1]
     edges = np.where(values[edges[:, :1]] < 0, edges, edges[:, ::-1])  # inside first
@@ -35,7 +36,8 @@ def cut(points: Floats, tets: Ints, level_set: LevelSet) -> tuple[Floats, Ints]:
     points[snapped], sides[snapped] = cuts[nearest_first[first] % len(cuts)], 0
 
     on_surface = tets[(sides[tets] == 0).all(axis=1)]
-    enclosed = on_surface[level_set(cell_means(on_surface, points)) < -1e-6]
+    enclosed = on_surface[level_set(cell_means(on_surface, points)) < 0]
+    enclosed = enclosed[np.abs(signed_volumes(points, enclosed)) > _FLAT * np.abs(signed_volumes(unmoved, enclosed))]
     used, tets = np.unique(np.concatenate([*_clip(tets, sides, edges), enclosed]), return_inverse=True)
     points, tets = np.concatenate([points, cuts])[used], tets.reshape(-1, 4).astype(np.int32)
     return points, np.where(signed_volumes(points, tets)[:, None] < 0, tets[:, [1, 0, 2, 3]], tets)

@@ -70,7 +70,7 @@ def cell_means(cells: Ints, values: Floats) -> Floats:
 def node_shares(cells: Ints, amounts: Floats, node_count: int) -> Floats:
     """Share an amount a cell, such as its volume, equally among its corners."""
     corners = cells.shape[1]
-    return np.bincount(cells.ravel(), np.repeat(amounts / corners, corners), minlength=node_count)
+    return np.bincount(cells.ravel(), np.repeat(amounts / corners, corners), minlength=node_count).astype(float)
 
 
 def area_vectors(points: Floats, triangles: Ints) -> Floats:
@@ -86,8 +86,8 @@ def incidence(cells: Ints, node_count: int) -> tuple[Ints, Ints]:
     starts = np.zeros(node_count + 2, np.int64)
     for node in flat:
         starts[node + 2] += 1
-    for node in range(node_count):
-        starts[node + 2] += starts[node + 1]
+    for slot in range(2, node_count + 2):
+        starts[slot] += starts[slot - 1]
     uses = np.empty(len(flat), np.uint32)
     for position in range(len(flat)):
         slot = flat[position] + 1

@@ -50,7 +50,10 @@ def _look(points: Floats, triangles: Ints, normals: Floats, views: Floats) -> Fl
         for t in range(len(triangles)):
             if cosines[t] > 0:
                 a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
-                x, y = (screen[a, 0] + screen[b, 0] + screen[c, 0]) / 3, (screen[a, 1] + screen[b, 1] + screen[c, 1]) / 3
+                x, y = (
+                    (screen[a, 0] + screen[b, 0] + screen[c, 0]) / 3,
+                    (screen[a, 1] + screen[b, 1] + screen[c, 1]) / 3,
+                )
                 facing[t] += cosines[t]
                 if depth[int(x + 0.5), int(y + 0.5)] < (screen[a, 2] + screen[b, 2] + screen[c, 2]) / 3 + 1:
                     seen[t] += cosines[t]

@@ -40,4 +40,6 @@ def check_electrodes(heart: Heart, positions: Floats) -> None:
         raise TwinError(f"{', '.join(np.array(ELECTRODES)[inside])}: inside the heart's muscle or cavities. {remedy}")
     distances = np.linalg.norm(positions[3:] - heart.frame.centre, axis=1)
     if distances.min() > _FURTHEST_CHEST or distances.max() > 2 * _FURTHEST_CHEST:
-        raise TwinError(f"the chest electrodes lie {distances.min():.0f}-{distances.max():.0f} mm from the heart. {remedy}")
+        raise TwinError(
+            f"the chest electrodes lie {distances.min():.0f}-{distances.max():.0f} mm from the heart. {remedy}"
+        )

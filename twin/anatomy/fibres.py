@@ -33,7 +33,7 @@ class Fibres:
 def rule_based(
     volume: Volume, boundary: Boundary, frame: Frame, at: Coordinates, laplace: LaplaceSolver, rule: schema.Fibres
 ) -> Fibres:
-    """Angles vary linearly through the wall. In the septum they pass through zero, from one ventricle's to the other's."""
+    """Angles vary linearly through the wall, and pass through zero in mid-septum."""
     points, tets = volume.points, volume.tets
     walls = {Surface.EPICARDIUM: 0, Surface.LV_ENDOCARDIUM: -1, Surface.RV_ENDOCARDIUM: 1}
     across = laplace.solve(fixed_values(len(points), *((boundary.nodes(wall), value) for wall, value in walls.items())))

@@ -23,8 +23,14 @@ _GMSH_NAMES = {
 def named_surfaces(mesh: MeshFile) -> Surfaces | None:
     """The labels of a Gmsh file whose physical surfaces have names such as ENDO_LV, ENDO_RV, EPI and BASE."""
     names = {re.sub("[^a-z]", "", name.lower()): tag for name, tag in mesh.surface_names.items()}
-    found = {key: [names[name] for name in names if re.fullmatch(pattern, name)] for key, pattern in _GMSH_NAMES.items()}
-    if not found["epicardium"] or not found["lv_endocardium"] or sum(map(len, found.values())) + ("base" in names) < len(names):
+    found = {
+        key: [names[name] for name in names if re.fullmatch(pattern, name)] for key, pattern in _GMSH_NAMES.items()
+    }
+    if (
+        not found["epicardium"]
+        or not found["lv_endocardium"]
+        or sum(map(len, found.values())) + ("base" in names) < len(names)
+    ):
         return None
     return Surfaces.model_validate({"field": "gmsh:physical", **found})
 
@@ -34,8 +40,10 @@ def apply_surfaces(boundary: Boundary, volume: Volume, mesh: MeshFile, given: Su
     values = (mesh.triangle_data if on_triangles else mesh.point_data).get(given.field)
     if values is None or values.size != len(values):
         fields = [*mesh.point_data, *mesh.triangle_data]
-        raise TwinError(f"the mesh has no labels '{given.field}' on its nodes or triangles. {suggest(given.field, fields)}")
-    labels = np.full(len(values), Surface.BASE, np.int8)
+        raise TwinError(
+            f"the mesh has no labels '{given.field}' on its nodes or triangles. {suggest(given.field, fields)}"
+        )
+    labels: Ints = np.full(len(values), Surface.BASE, np.int8)
     for surface in (Surface.EPICARDIUM, *ENDOCARDIA):
         labels[has_labels(values.ravel(), getattr(given, surface.name.lower()))] = surface
     if on_triangles:

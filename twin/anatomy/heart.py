@@ -53,7 +53,11 @@ def build_heart(study: Study, electrodes: Floats | None = None, progress: Progre
     anatomy = study.shared.anatomy
     with located("anatomy.mesh", anatomy.mesh):
         progress("Reading the mesh" if anatomy.mesh else "Meshing the built-in heart", 0, 0)
-        mesh = read_mesh(study.path(anatomy.mesh)) if anatomy.mesh else built_in_mesh(anatomy.resolution or DEFAULT_RESOLUTION)
+        mesh = (
+            read_mesh(study.path(anatomy.mesh))
+            if anatomy.mesh
+            else built_in_mesh(anatomy.resolution or DEFAULT_RESOLUTION)
+        )
         scale = MILLIMETRES[check_mesh(mesh, anatomy.units)]
         progress("Finding the surfaces", 0, 0)
         found = find_ventricles(mesh, np.array(mesh.points, float, order="C") * scale, anatomy)

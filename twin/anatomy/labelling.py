@@ -40,7 +40,9 @@ def find_surfaces(boundary: Boundary, in_lv: Mask | None = None) -> Boundary:
     base = _base(boundary, parts, pairs)
     labels = np.where(parts == _OUTSIDE, Surface.BASE, Surface.NONE)
     outer = _patches(pairs, (parts == _OUTSIDE) & ~base)
-    labels[outer == np.bincount(outer[outer >= 0], boundary.areas[outer >= 0], minlength=1).argmax()] = Surface.EPICARDIUM
+    labels[outer == np.bincount(outer[outer >= 0], boundary.areas[outer >= 0], minlength=1).argmax()] = (
+        Surface.EPICARDIUM
+    )
     if boundary.areas @ (labels == Surface.EPICARDIUM) < 0.25 * boundary.areas.sum():
         raise NotVentricles("it has no outer wall")
     cavities = [parts == cavity for cavity in range(1, cavity_count + 1)]
@@ -89,7 +91,9 @@ def _graph(pairs: Ints, weights: Floats, size: int) -> csr_array:
 def _patches(pairs: Ints, chosen: Mask) -> Ints:
     """(face,) the number of each chosen face's connected patch; -1 elsewhere."""
     inner = pairs[chosen[pairs].all(axis=1)]
-    return np.where(chosen, connected_components(_graph(inner, np.ones(len(inner)), len(chosen)), directed=False)[1], -1)
+    return np.where(
+        chosen, connected_components(_graph(inner, np.ones(len(inner)), len(chosen)), directed=False)[1], -1
+    )
 
 
 def _steps(boundary: Boundary, pairs: Ints) -> Floats:
@@ -115,13 +119,22 @@ def _cavities(boundary: Boundary, pairs: Ints) -> tuple[Ints, int]:
     basal = _facing_base(boundary, np.any(found, axis=0)) > 0
     seeds = np.where(sky > np.where(basal, 0.96, 0.7), _OUTSIDE, -1)
     for number, faces in enumerate(found, 1):
-        seeds[faces & (sky <= max(0.4, np.median(sky[faces])))] = number
+        seeds[faces & (sky <= max(0.4, float(np.median(sky[faces]))))] = number
     costs = _bends(boundary, pairs) + 0.003 * _steps(boundary, pairs)
-    sources = np.flatnonzero(seeds >= 0)
-    nearest = dijkstra(_graph(pairs, costs, size), False, sources, return_predecessors=True, min_only=True)[2]
-    parts = np.where(nearest >= 0, seeds[np.maximum(nearest, 0)], -1)
+    graph = _graph(pairs, costs, size)
+    parts = _flood(graph, seeds)
+    # A trabecula's tip can see the sky, but it is an island in its cavity.
+    outside = _patches(pairs, parts == _OUTSIDE) + 1
+    islands = (outside > 0) & (np.bincount(outside, boundary.areas)[outside] < 0.02 * boundary.areas.sum())
+    parts = _flood(graph, np.where(islands, -1, parts))
     parts[_touching(boundary, parts == 1) & _touching(boundary, parts == 2)] = _OUTSIDE  # a rounded septal crest
     return parts, len(found)
+
+
+def _flood(graph: csr_array, seeds: Ints) -> Ints:
+    """Give each face the value of the nearest seed; -1 marks a face that is none, or that none reaches."""
+    nearest = dijkstra(graph, False, np.flatnonzero(seeds >= 0), return_predecessors=True, min_only=True)[2]
+    return np.where(nearest >= 0, seeds[np.maximum(nearest, 0)], -1)
 
 
 def _facing_base(boundary: Boundary, cavities: Mask) -> Floats:
@@ -132,19 +145,20 @@ def _facing_base(boundary: Boundary, cavities: Mask) -> Floats:
 def _touching(boundary: Boundary, faces: Mask) -> Mask:
     nodes = np.zeros(len(boundary.points), bool)
     nodes[boundary.triangles[faces]] = True
-    return nodes[boundary.triangles].any(axis=1)
+    return np.count_nonzero(nodes[boundary.triangles], axis=1) > 0
 
 
 def _check_openings(boundary: Boundary, cavity: Mask, pairs: Ints, shared_edges: Ints) -> None:
     rim = shared_edges[cavity[pairs].sum(axis=1) == 1]
-    lengths = np.linalg.norm(boundary.points[rim[:, 0]] - boundary.points[rim[:, 1]], axis=1)
-    area = boundary.areas @ cavity
-    loops = np.bincount(components(rim, len(boundary.points))[rim[:, 0]], lengths) > 0.3 * np.sqrt(area)
-    if not loops.any():
+    loop, middles = components(rim, len(boundary.points))[rim[:, 0]], boundary.points[rim].mean(axis=1)
+    spreads = [np.linalg.eigvalsh(np.cov(middles[loop == n].T)) for n in np.flatnonzero(np.bincount(loop) > 3)]
+    ellipses = [2 * np.pi * np.sqrt(abs(narrow * wide)) for _, narrow, wide in spreads]
+    openings = [area for area in ellipses if area > 0.005 * (boundary.areas @ cavity)]
+    if not openings:
         raise NotVentricles("a cavity has no opening")
-    if loops.sum() > 2:
-        raise NotVentricles(f"a cavity has {loops.sum()} openings, as with atria attached")
-    if np.linalg.norm(boundary.area_vectors[cavity].sum(axis=0)) < 0.01 * area:
+    if len(openings) > 2:
+        raise NotVentricles(f"a cavity has {len(openings)} openings, as with atria attached or holes in the wall")
+    if np.linalg.norm(boundary.area_vectors[cavity].sum(axis=0)) < 0.25 * sum(openings):  # they face opposite ways
         raise NotVentricles("a cavity has no apex")
 
 
@@ -152,7 +166,7 @@ def _base(boundary: Boundary, parts: Ints, pairs: Ints) -> Mask:
     inside, outside = parts > _OUTSIDE, parts == _OUTSIDE
     touching, facing = outside & _touching(boundary, inside), _facing_base(boundary, inside)
     effort = np.select([~outside, facing > 0.97, facing > 0.7], [np.inf, 0.15, 1.0], np.inf)
-    costs = _steps(boundary, pairs) * effort[pairs].mean(axis=1)
+    costs = (_steps(boundary, pairs) + 1e-9) * effort[pairs].mean(axis=1)
     graph = _graph(pairs[np.isfinite(costs)], costs[np.isfinite(costs)], len(parts))
     return dijkstra(graph, False, np.flatnonzero(touching), limit=_BASE_WIDTH, min_only=True) < np.inf
 

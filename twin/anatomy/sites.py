@@ -29,14 +29,16 @@ def locate(heart: Heart, site: Site) -> int:
         distances = np.linalg.norm(heart.volume.points - site.xyz, axis=1)
         if distances.min() > _REACH:
             raise TwinError(
-                f"xyz is {distances.min():.0f} mm from the muscle and captures nothing. Give it in mm, in the mesh's frame."
+                f"xyz is {distances.min():.0f} mm from the muscle and captures nothing. Use mm and the mesh's frame."
             )
         return int(distances.argmin())
     if site.segment:
         (low, high), (start, end) = segments.extent(site.segment)
         depth = {"midwall": 0.5, "epicardium": 1.0}.get(site.surface or "", 0.0)
         nodes = _layer(np.flatnonzero(heart.node_segments > 0), at.depth, depth)
-        return _nearest(heart, nodes, (low + high) / 2 * (site.segment != 17), (start + end) / 2, at.depth[nodes] - depth)
+        return _nearest(
+            heart, nodes, (low + high) / 2 * (site.segment != 17), (start + end) / 2, at.depth[nodes] - depth
+        )
     assert site.apicobasal is not None and site.rotational is not None
     if site.ventricle == "rv" and not heart.boundary.has_rv:
         raise TwinError("this heart has no RV, so the site captures nothing. Choose a site in the LV.")

@@ -73,7 +73,13 @@ def _largest_two_chambers(mesh: MeshFile, points: Floats) -> Ventricles | None:
             in_first = tags[found.volume.file_cells[boundary.cells]] == first
             walls = [boundary.areas * (boundary.labels == s) for s in (Surface.LV_ENDOCARDIUM, Surface.RV_ENDOCARDIUM)]
             # The larger region is the LV, and lines the septal side of the RV as well.
-            if boundary.has_rv and walls[0] @ in_first > 0.9 * walls[0].sum() and walls[1] @ ~in_first > 0.4 * walls[1].sum():
-                note = f"The ventricles were taken to be {field} {first} (LV) and {second} (RV); anatomy.tags overrides."
+            if (
+                boundary.has_rv
+                and walls[0] @ in_first > 0.9 * walls[0].sum()
+                and walls[1] @ ~in_first > 0.4 * walls[1].sum()
+            ):
+                note = (
+                    f"The ventricles were taken to be {field} {first} (LV) and {second} (RV); anatomy.tags overrides."
+                )
                 return Ventricles(found.volume, boundary, (*found.notes, note))
     return None

@@ -1,6 +1,7 @@
 """The chosen cells of a mesh file as one clean piece of muscle, in mm."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -27,6 +28,11 @@ class Volume:
     file_cells: Ints  # likewise each cell's, among the file's tetrahedra
     node_of: Ints  # for each of the file's nodes, ours, or -1
 
+    @cached_property
+    def file_order(self) -> Ints:
+        """Our cells in the order of the file."""
+        return np.argsort(self.file_cells)
+
 
 def check_mesh(mesh: MeshFile, stated_unit: str | None) -> str:
     """Refuse what cannot be a heart's mesh, and return its unit."""
@@ -44,7 +50,9 @@ def check_mesh(mesh: MeshFile, stated_unit: str | None) -> str:
     except QhullError as error:
         raise TwinError("it is flat. Give a three-dimensional mesh of the ventricles.") from error
     far = hull[np.linalg.norm(hull - used.mean(axis=0), axis=1).argmax()]
-    return length_unit(np.linalg.norm(hull - far, axis=1).max(), _SIZE, "the mesh is no heart's size: it spans", stated_unit)
+    return length_unit(
+        np.linalg.norm(hull - far, axis=1).max(), _SIZE, "the mesh is no heart's size: it spans", stated_unit
+    )
 
 
 def extract(points: Floats, tets: Ints, chosen: Mask) -> Volume:
@@ -52,7 +60,6 @@ def extract(points: Floats, tets: Ints, chosen: Mask) -> Volume:
     tets = np.ascontiguousarray(tets, np.int32)
     signed = signed_volumes(points, tets)
     cells = np.flatnonzero(chosen & (np.abs(signed) > 1e-9 * np.abs(signed).mean()))
-    cells = cells[_first_copies(tets[cells])]
     same_as = np.arange(len(points), dtype=np.int32)
     pieces = components(tets[cells], len(points))
     if np.ptp(pieces[tets[cells, 0]]):  # parts that were saved apart repeat the nodes between them
@@ -64,12 +71,15 @@ def extract(points: Floats, tets: Ints, chosen: Mask) -> Volume:
     if sizes.max() < (1 - _LARGEST_ISLAND) * sizes.sum():
         raise TwinError(f"it falls into {np.count_nonzero(sizes)} separate pieces. Join them, or pick one by its tags.")
     cells = cells[piece == sizes.argmax()]
-    kept = same_as[tets[cells]]
-    nodes = np.flatnonzero(np.bincount(kept.ravel()))
+    nodes = _in_canonical_order(points, np.flatnonzero(np.bincount(same_as[tets[cells]].ravel())))
     node_of = np.full(len(points), -1, np.int32)
     node_of[nodes] = np.arange(len(nodes))
-    wound = node_of[np.where(signed[cells, None] < 0, kept[:, [1, 0, 2, 3]], kept)]
-    return Volume(points[nodes], np.ascontiguousarray(wound), np.abs(signed[cells]), nodes, cells, node_of[same_as])
+    node_of = node_of[same_as]
+    corners = np.sort(node_of[tets[cells]], axis=1)
+    order = _distinct_rows(corners)
+    signed = signed_volumes(points[nodes], corners := corners[order])
+    corners[signed < 0, :2] = corners[signed < 0, 1::-1]
+    return Volume(points[nodes], corners, np.abs(signed), nodes, cells[order], node_of)
 
 
 def components(cells: Ints, node_count: int) -> Ints:
@@ -79,8 +89,15 @@ def components(cells: Ints, node_count: int) -> Ints:
     return connected_components(graph, directed=False)[1]
 
 
-def _first_copies(tets: Ints) -> Ints:
-    """Gmsh writes a cell once for each group that it is in."""
-    halves = np.sort(tets, axis=1).view(np.int64)
-    order = np.lexsort(halves.T)
-    return np.sort(order[np.append(True, np.diff(halves[order], axis=0).any(axis=1))])
+def _in_canonical_order(points: Floats, nodes: Ints) -> Ints:
+    """By distance from the outermost node. Neighbours lie close in memory, and the file's numbering leaves no trace."""
+    offsets = points[nodes] - points[nodes].mean(axis=0)
+    outermost = offsets[np.linalg.norm(offsets, axis=1).argmax()]
+    return nodes[np.argsort(np.linalg.norm(offsets - outermost, axis=1))]
+
+
+def _distinct_rows(corners: Ints) -> Ints:
+    """The order that sorts the rows, without repeats: Gmsh writes a cell once for each group that it is in."""
+    halves = corners[:, ::2].astype(np.int64) << 32 | corners[:, 1::2]
+    order = np.lexsort(halves.T[::-1])
+    return order[np.append(True, np.diff(halves[order], axis=0).any(axis=1))]

@@ -85,7 +85,9 @@ def _columns(rows: list[Row], given_leads: tuple[str, ...]) -> tuple[list[str], 
     body = rows[next((i for i, row in enumerate(rows) if is_number(row[0])), len(rows)) :]
     table = _samples(body, list(range(_width(body))))
     if len(given_leads) not in table.shape or not any(map(_is_lead, given_leads)):
-        raise TwinError(f"it has {table.shape[0]} rows of {table.shape[1]} numbers. Give `leads` one name for each lead.")
+        raise TwinError(
+            f"it has {table.shape[0]} rows of {table.shape[1]} numbers. Give `leads` one name for each lead."
+        )
     return list(given_leads), table.T if table.shape[1] == len(given_leads) else table
 
 
@@ -111,7 +113,9 @@ def _step(time: tuple[Floats, str | None] | None, rate: float | None) -> float:
             if not 1 / 32 <= step <= 10:
                 raise TwinError(f"its times give {1000 / step:.3g} samples a second. Check their unit.")
             if rate and abs(step * rate / 1000 - 1) > 0.01:
-                raise TwinError(f"its times give {1000 / step:.0f} samples a second but `rate` says {rate:g}. Correct one.")
+                raise TwinError(
+                    f"its times give {1000 / step:.0f} samples a second but `rate` says {rate:g}. Correct one."
+                )
             return float(step)
     if not rate:
         raise TwinError("it has no time column with a unit, such as 'time (ms)'. Set `rate` in samples a second.")

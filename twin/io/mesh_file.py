@@ -29,7 +29,9 @@ class MeshFile:
             for name, values in self.cell_data.items()
             if values.size == len(self.tets) and values.dtype.kind in "iufb" and np.all(np.mod(values, 1) == 0)
         }
-        return {name: tags for name, tags in fields.items() if name != "gmsh:geometrical" and len(np.unique(tags)) <= 500}
+        return {
+            name: tags for name, tags in fields.items() if name != "gmsh:geometrical" and len(np.unique(tags)) <= 500
+        }
 
     def tagged(self, field_name: str | None, wanted: tuple[int, ...]) -> np.ndarray:
         """(cell,) whether each cell has one of the wanted tags, all of which must occur."""

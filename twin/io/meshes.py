@@ -22,7 +22,9 @@ def read_mesh(path: Path) -> MeshFile:
     if path.suffix.lower() in opencarp.SUFFIXES or not path.is_file():
         return opencarp.read_mesh(path)
     if not 0 < path.stat().st_size <= MAX_BYTES:
-        raise TwinError(f"the file is empty or over {MAX_BYTES // 10**9} GB. Export the mesh again, coarser if need be.")
+        raise TwinError(
+            f"the file is empty or over {MAX_BYTES // 10**9} GB. Export the mesh again, coarser if need be."
+        )
     try:
         with warnings.catch_warnings(action="ignore"):
             return _with_meshio(path) if _meshio_formats(path) else _with_pyvista(path)
@@ -49,7 +51,11 @@ def _with_meshio(path: Path) -> MeshFile:
     for name in sorted(_meshio_formats(path), key=lambda name: name != "gmsh"):
         # meshio prints a parser's complaint and then exits.
         silenced = io.StringIO()
-        with contextlib.suppress(SystemExit), contextlib.redirect_stdout(silenced), contextlib.redirect_stderr(silenced):
+        with (
+            contextlib.suppress(SystemExit),
+            contextlib.redirect_stdout(silenced),
+            contextlib.redirect_stderr(silenced),
+        ):
             mesh = meshio.read(path, name)
             break
     if mesh is None:
@@ -77,9 +83,12 @@ def _with_pyvista(path: Path) -> MeshFile:
 
     with pyvista.vtk_verbosity("off"):
         data = pyvista.read(path)
-        grid = data.combine() if isinstance(data, pyvista.MultiBlock) else data.cast_to_unstructured_grid()
-    if not grid.n_points:
+    data = data.combine() if isinstance(data, pyvista.MultiBlock) else data
+    if not data.n_points:
         raise ValueError("it is damaged or has no points")
+    if not data.n_cells:  # a point cloud, which VTK cannot cast
+        return MeshFile(np.array(data.points), np.empty((0, 4), int), _arrays(data.point_data), files=(path,))
+    grid = data.cast_to_unstructured_grid()
     if np.isin(grid.celltypes, _VTK_OTHER_SOLIDS).any():
         raise _not_only_tetrahedra()
 

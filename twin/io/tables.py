@@ -68,7 +68,9 @@ def numbers(rows: list[Row], columns: list[int]) -> Floats:
     for row, values in zip(rows, cells, strict=True):
         for column, cell in zip(columns, values, strict=True):
             if not is_number(cell):
-                raise TwinError(f"line {row.line}, column {column + 1}: expected a number, not {cell[:20]!r}. Correct it.")
+                raise TwinError(
+                    f"line {row.line}, column {column + 1}: expected a number, not {cell[:20]!r}. Correct it."
+                )
         marks |= set("".join(values)) & {".", ","}
         if len(marks) > 1:
             raise TwinError(f"line {row.line}: numbers use both '.' and ','. Remove the thousands separators.")

@@ -15,7 +15,10 @@ def durations(heart: Heart, tissue: Tissue, keys: Repolarization) -> Floats:
     """(node,) APD in ms."""
     at, volume = heart.coordinates, heart.volume
     apd = keys.apd + keys.transmural * (at.transmural - 0.5) + keys.apicobasal * (at.apicobasal - 0.5)
-    for gradient, direction in ((keys.interventricular, heart.frame.septal), (keys.anteroposterior, heart.frame.anterior)):
+    for gradient, direction in (
+        (keys.interventricular, heart.frame.septal),
+        (keys.anteroposterior, heart.frame.anterior),
+    ):
         position = volume.points @ direction
         apd += gradient * ((position - position.min()) / np.ptp(position) - 0.5)
     if tissue.classes.any():

@@ -73,7 +73,9 @@ def classify(heart: Heart, scar: Scar) -> Tissue:
 def _core(heart: Heart, scar: Scar) -> Mask:
     deep_enough = cell_means(heart.volume.tets, heart.coordinates.depth) <= scar.transmurality
     if not scar.centre:
-        return deep_enough & np.isin(heart.cell_segments, TERRITORIES[scar.territory] if scar.territory else scar.segments)
+        return deep_enough & np.isin(
+            heart.cell_segments, TERRITORIES[scar.territory] if scar.territory else scar.segments
+        )
     assert scar.radius is not None
     centre = locate(heart, scar.centre)
     if not heart.coordinates.in_lv_wall[centre]:

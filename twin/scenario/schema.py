@@ -64,7 +64,7 @@ class Anatomy(Section):
     """A tetrahedral mesh; without one, the built-in heart."""
     units: LengthUnit | None = None
     """The mesh's unit; read from its size when absent."""
-    resolution: Annotated[Number, Field(ge=0.7, le=4)] | None = None
+    resolution: Annotated[Number, Field(ge=0.7, le=3)] | None = None
     """Mean edge length of the built-in heart in mm; 2 when absent."""
     tags: Tags | None = None
     surfaces: Surfaces | None = None
@@ -131,7 +131,7 @@ class Site(Section):
     def _one_form(self) -> Self:
         given = self.model_fields_set
         forms = ({"name"}, {"xyz"}, {"segment"}, {"apicobasal", "rotational"})
-        extras = (set(), set(), {"surface"}, {"transmural", "ventricle"})
+        extras: tuple[set[str], ...] = (set(), set(), {"surface"}, {"transmural", "ventricle"})
         if not any(form <= given <= form | extra for form, extra in zip(forms, extras, strict=True)):
             raise refusal(
                 "give one of: a name, xyz, segment (with surface), or apicobasal and rotational "
@@ -191,16 +191,16 @@ class Speeds(Section):
 
     fibre: Speed = 0.65
     """Along the fibres."""
-    sheet: Speed = 0.51
+    sheet: Speed = 0.3
     """Across the fibres, within the sheets."""
-    normal: Speed = 0.48
+    normal: Speed = 0.3
     """Across the sheets."""
 
 
 class FastLayer(Section):
     """The fast endocardial layer, which stands for the Purkinje network."""
 
-    speed: Speed = 1.8
+    speed: Speed = 1.2
     """The same in all directions along the surface."""
     extent: Share = 0.9
     """The apicobasal coordinate up to which it reaches; 0 removes it."""
@@ -301,6 +301,11 @@ class Scar(Section):
             raise refusal(f"{' and '.join(self.sources)} each place the scar. Keep one.")
         if bool(self.centre) != bool(self.radius) and self.sources:
             raise refusal("centre and radius go together. Give both or neither.")
+        for key in ("surface", "transmural"):
+            if self.centre and key in self.centre.model_fields_set:
+                raise refusal(
+                    "the centre is a line through the wall. Set the depth with transmurality.", f"centre.{key}"
+                )
         if self.tags and self.transmurality != 1:
             raise refusal("tags give the scar's depth already. Remove this key.", "transmurality")
         if 0 < self.core_speed < 0.02:

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from twin.errors import TwinError, located, suggest
 from twin.scenario import documents
 from twin.scenario.fields import Section
-from twin.scenario.schema import Recording, Settings, Shared
+from twin.scenario.schema import Recording, Scar, Settings, Shared
 
 MAX_CASES = 5000
 UNNAMED = "default"
@@ -96,7 +96,9 @@ def _expand(document: dict[str, Any]) -> Iterator[Case]:
         prefix = f"cases.{family}" if overrides else ""
         override = _mapping(override, prefix)
         merged = documents.merge(document, override)
-        sweep = {key: values for key, values in _mapping(merged.pop("sweep", None), "sweep").items() if values is not None}
+        sweep = {
+            key: values for key, values in _mapping(merged.pop("sweep", None), "sweep").items() if values is not None
+        }
         for key in [*override, *sweep]:
             if key.split(".")[0] in Shared.model_fields:
                 where = "sweep" if key in sweep else prefix
@@ -133,7 +135,7 @@ def _check_references(shared: Shared, cases: tuple[Case, ...]) -> None:
     if len({case.settings.solver.vm_step for case in cases} - {None}) > 1:
         raise TwinError("solver.vm_step: the cases that store Vm share one time axis. Give them one step.")
     scars = [case.settings.scar for case in cases]
-    if any(scar.model_fields_set for scar in scars) and not any(scar.sources for scar in scars):
+    if any(scar.model_dump() != Scar().model_dump() for scar in scars) and not any(scar.sources for scar in scars):
         raise TwinError("scar: no case says where it is. Give territory, segments, centre and radius, or tags.")
 
 

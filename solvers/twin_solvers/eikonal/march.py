@@ -1,10 +1,10 @@
 """Advance the front over the mesh in thin time slices, revisiting any node whose time improves.
 
-The local update needs the front's curvature. Each node remembers the point source that its front came from. In uniform
-tissue the radius of curvature is the time since that source fired. Where the arrival departs from the uniform-tissue
-answer (turning fibres, a fast layer, a detour, a collision) the front is no longer that sphere, and the radius is raised
-in step with the departure. The solver thus falls back on the plane-wave update by itself, which also keeps it stable:
-too much curvature makes a front early, and an early front loses curvature.
+The local update needs the front's curvature. Each node remembers the point source that its front came from. In
+uniform tissue the radius of curvature is the time since that source fired. Where the arrival departs from the
+uniform-tissue answer (turning fibres, a fast layer, a detour, a collision) the front is no longer that sphere, and
+the radius is raised in step with the departure. The solver thus falls back on the plane-wave update by itself, which
+also keeps it stable: too much curvature makes a front early, and an early front loses curvature.
 """
 
 from typing import NamedTuple
@@ -58,7 +58,7 @@ _Index = np.uint64  # unsigned indices spare Numba's test for negative ones
 
 
 @inlined
-def _offer(front: Front, queued: int, node: int, time: Real, origin: int) -> int:
+def _offer(front: Front, queued: int, node: int | np.uint32, time: Real, origin: int) -> int:
     """Take an earlier time for a node, and return the new length of the queue."""
     # Written without branches, since whether a time is earlier cannot be predicted.
     earlier = time < front.times[node]
@@ -75,10 +75,14 @@ def _estimate_curvatures(front: Front, pivots: Ints, medium: Medium) -> None:
     points = medium.points
     for node in pivots:
         origin = front.origins[node]
-        if origin == _EXTENDED or origin == node:
+        if origin in (_EXTENDED, np.int32(node)):
             front.curvatures[node] = ZERO
             continue
-        x, y, z = points[node, 0] - points[origin, 0], points[node, 1] - points[origin, 1], points[node, 2] - points[origin, 2]
+        x, y, z = (
+            points[node, 0] - points[origin, 0],
+            points[node, 1] - points[origin, 1],
+            points[node, 2] - points[origin, 2],
+        )
         s = medium.slowness[origin]
         uniform = np.sqrt(x * (s[0] * x + s[3] * y + s[4] * z) + y * (s[1] * y + s[5] * z) + s[2] * z * z)
         age = front.times[node] - front.times[origin]
@@ -131,7 +135,7 @@ def _cross_tetrahedra(front: Front, queued: int, pivots: Ints, tets: Elements, r
         time, curvature, origin = front.times[pivot], front.curvatures[pivot], front.origins[pivot]
         for position in range(starts[pivot], starts[pivot + 1]):
             use = uses[_Index(position)]
-            cell, corner = _Index(use >> 2), np.int64(use & 3)
+            cell, corner = _Index(use >> 2), int(np.int64(use & 3))
             for other in range(3):
                 node, edge = cells[cell, _Index(corner ^ (other + 1))], edge_index(corner, other + 1)
                 slot = other * _BATCH + count
@@ -196,7 +200,14 @@ def march(medium: Medium, nodes: Ints, onsets: Floats, step: Real, until: Real) 
     """Arrival time at each node, NEVER where there is none. `step` is the thickness of a time slice."""
     size = len(medium.points)
     times, queue, pivots = np.full(size, NEVER), np.empty(size + 1, np.uint32), np.empty(size + 1, np.uint32)
-    front = Front(times, np.full(size, _UNREACHED, np.int32), np.zeros(size, Real), np.zeros(size, np.bool_), queue, Real(1e-3) * step)
+    front = Front(
+        times,
+        np.full(size, _UNREACHED, np.int32),
+        np.zeros(size, Real),
+        np.zeros(size, np.bool_),
+        queue,
+        Real(1e-3) * step,
+    )
     rows, links = np.zeros(_END, Real), np.empty(_GAINS + 3 * _BATCH, np.int32)
     queued = _start(front, nodes, onsets, medium.tets)
     while queued:

@@ -1,0 +1,95 @@
+"""Fill the report's template from a result."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.colors import get_colorscale
+from plotly.offline import get_plotlyjs
+
+from twin.ecg.leads import INDEPENDENT
+from twin.ecg.measures import correlations
+from twin.report import bullseye, paper
+from twin.report.maps import surface_data
+from twin.variables import ECG_MEASURES, HEADLINE, VARIABLES
+
+MOST_CASES = 30  # that get figures; the table lists all
+_COLOURS = {"activation_time": "Turbo_r", "repolarization_time": "Viridis", "apd": "Cividis", "vm": "Inferno"}
+_COLUMNS = HEADLINE | {"scar_mass": "Core", "border_zone_mass": "Border zone", "qrs_duration_change": "Δ QRS"}
+
+
+def write_report(result: xr.Dataset, path: Path) -> None:
+    environment = Environment(loader=PackageLoader("twin.report"), autoescape=True, undefined=StrictUndefined)
+    environment.filters["number"] = _number
+    drawn = range(min(result.sizes["case"], MOST_CASES))
+    scenario = json.loads(result.attrs["scenario"])
+    recordings = [_recording(result, index, given) for index, given in enumerate(scenario["clinical_ecg"])]
+    page = environment.get_template("report.html").render(
+        attrs=result.attrs,
+        sizes=result.sizes,
+        mass=float(result.myocardial_mass),
+        columns={name: (title, VARIABLES[name].unit) for name, title in _COLUMNS.items()},
+        names=result.case.values,
+        table={name: result[name].values for name in _COLUMNS},
+        likeness=result.ecg_correlation.isel(lead=INDEPENDENT).mean("lead").values,
+        recordings=recordings,
+        cases=[_case(result.isel(case=index), recordings) for index in drawn],
+        maps=surface_data(result, drawn) | {"colours": {name: get_colorscale(s) for name, s in _COLOURS.items()}},
+        scenario=json.dumps(scenario | {"cases": dict(list(scenario["cases"].items())[:MOST_CASES])}, indent=1),
+        hashes=json.loads(result.attrs["input_hashes"]),
+        plotly=get_plotlyjs(),
+    )
+    path.write_text(page, "utf-8")
+
+
+def _number(value: float, digits: int = 0) -> str:
+    return "–" if np.isnan(value) else f"{round(value, digits) + 0:.{digits}f}".replace("-", "−")
+
+
+def _recording(result: xr.Dataset, index: int, given: dict[str, Any]) -> dict[str, Any]:
+    trace = paper.Trace("clinical", result.clinical_time.values, result.clinical_ecg.values[index])
+    return {
+        "name": Path(given["file"]).name,
+        "measures": {name: result[f"clinical_{name}"].values[index] for name in ECG_MEASURES},
+        "trace": trace,
+        "sheet": paper.lay_out([trace]),
+    }
+
+
+def _case(case: xr.Dataset, recordings: list[dict[str, Any]]) -> dict[str, Any]:
+    simulated, onset = (
+        paper.from_rest("simulated", case.time.values, case.ecg.values),
+        np.nan_to_num(case.qrs_onset.item()),
+    )
+    beside = [recording for index, recording in enumerate(recordings) if case.clinical_case.values[index]]
+    overlays = [paper.Trace("clinical", r["trace"].times + round(onset), r["trace"].ecg) for r in beside]
+    eyes = [
+        _bullseye("Mean activation (ms)", case.segment_activation_time, case.activation_time),
+        _bullseye("Mean repolarisation (ms)", case.segment_repolarization_time, case.repolarization_time),
+    ]
+    if case.scar_mass > 0:
+        eyes.append(("Scar core (%)", bullseye.sectors(case.segment_scar.values, 0, 100, "Reds")))
+    return {
+        "name": case.case.item(),
+        "sheet": paper.lay_out([*overlays, simulated]),
+        "beside": [(r["name"], _agreement(simulated, trace, onset)) for r, trace in zip(beside, overlays, strict=True)],
+        "bullseyes": eyes,
+        "has_vm": "vm" in case and bool(case.vm.notnull().any()),
+    }
+
+
+def _bullseye(title: str, means: xr.DataArray, by_node: xr.DataArray) -> tuple[str, list[bullseye.Sector]]:
+    """On the same colour scale as the 3D map."""
+    return title, bullseye.sectors(
+        means.values, float(by_node.min()), float(by_node.max()), _COLOURS[str(by_node.name)]
+    )
+
+
+def _agreement(simulated: paper.Trace, clinical: paper.Trace, onset: float) -> float:
+    """Mean r over I, II and V1-V6, from the QRS onset for as long as both last."""
+    times, ours, theirs = np.intersect1d(simulated.times, clinical.times, return_indices=True)
+    ours, theirs = ours[times >= onset], theirs[times >= onset]
+    return float(xr.DataArray(correlations(simulated.ecg[:, ours], clinical.ecg[:, theirs])[INDEPENDENT]).mean())

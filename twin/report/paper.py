@@ -1,0 +1,58 @@
+"""A 12-lead beat laid out on standard ECG paper. Lengths are mm of paper, with y downward."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twin.ecg.leads import LEADS
+from twin_solvers.arrays import Floats
+
+MM_PER_MS, MM_PER_MV = 0.025, 10.0
+_MARGIN = 10  # for the calibration pulse
+_BEFORE = 240  # ms shown before time 0
+_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Trace:
+    kind: str  # its CSS class
+    times: Floats  # ms
+    ecg: Floats  # (12, time) mV
+
+
+@dataclass(frozen=True)
+class Sheet:
+    width: float
+    height: float
+    baselines: list[float]
+    labels: list[tuple[str, float, float]]  # lead, x, y
+    lines: list[tuple[str, str]]  # CSS class, SVG points
+
+
+def lay_out(traces: list[Trace]) -> Sheet:
+    """Three rows of four leads. Rows grow to fit, in whole large squares, so that nothing is clipped or rescaled."""
+    last = max(trace.times[np.isfinite(trace.ecg).any(axis=0)].max() for trace in traces)
+    column = _whole_squares((_BEFORE + last + 40) * MM_PER_MS, 20)
+    baselines, top = [], 0.0
+    for row in range(_ROWS):
+        heights = np.nan_to_num(np.concatenate([trace.ecg[row::_ROWS].ravel() for trace in traces])) * MM_PER_MV
+        baselines.append(top + _whole_squares(heights.max() + 1, 15))
+        top = baselines[-1] + _whole_squares(1 - heights.min(), 10)
+    labels, lines = [], []
+    for index, lead in enumerate(LEADS):
+        left, baseline = _MARGIN + column * (index // _ROWS), baselines[index % _ROWS]
+        labels.append((lead, left + 0.6, baseline - 7))
+        for trace in traces:
+            shown = np.isfinite(trace.ecg[index]) & (trace.times >= -_BEFORE)
+            x, y = left + (trace.times[shown] + _BEFORE) * MM_PER_MS, baseline - trace.ecg[index, shown] * MM_PER_MV
+            lines.append((trace.kind, " ".join(map("{:.2f},{:.2f}".format, x.tolist(), y.tolist()))))
+    return Sheet(_MARGIN + 4 * column, top, baselines, labels, lines)
+
+
+def from_rest(kind: str, times: Floats, ecg: Floats) -> Trace:
+    """A simulated beat, drawn with the rest that comes before its first stimulus."""
+    return Trace(kind, np.append([-_BEFORE, times[0] - 1], times), np.pad(ecg, ((0, 0), (2, 0))))
+
+
+def _whole_squares(length: float, least: float) -> float:
+    return float(max(5 * np.ceil(length / 5), least))

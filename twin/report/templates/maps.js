@@ -1,0 +1,80 @@
+"use strict";
+const data = JSON.parse(document.getElementById("maps").textContent);
+
+function decode(text, Type) {
+  return new Type(Uint8Array.from(atob(text), (character) => character.charCodeAt(0)).buffer);
+}
+
+function thirds(array) {
+  const size = array.length / 3;
+  return [0, 1, 2].map((part) => array.subarray(part * size, (part + 1) * size));
+}
+
+const [x, y, z] = thirds(decode(data.points, Float32Array));
+const corners = thirds(decode(data.faces, Uint32Array));
+const surfaces = decode(data.surfaces, Uint8Array);
+
+// x points to the lateral wall, y to the inferior wall and z to the base.
+const EYES = {
+  "Anterior": [0, -1.6, 0.75], "Inferior": [0, 1.6, 0.75], "Lateral": [1.7, 0, 0.5],
+  "From the RV": [-1.7, 0, 0.5], "From the base": [0, -0.01, 1.9], "From the apex": [0, 0.01, -1.9],
+};
+const TISSUES = [["Healthy", "#d99a91"], ["Border zone", "#f2c744"], ["Core", "#44484d"]];
+
+function mesh(keep, style) {
+  const [i, j, k] = corners.map((nodes) => nodes.filter((_, face) => keep(face)));
+  const lighting = { ambient: 0.65, diffuse: 0.5, specular: 0.05, fresnel: 0 };
+  return i.length ? [{ type: "mesh3d", x, y, z, i, j, k, lighting, hoverinfo: "skip", ...style }] : [];
+}
+
+function meshes(shown, quantity, visible, frame) {
+  if (quantity === "tissue") {
+    const tissue = decode(shown.tissue, Uint8Array);
+    return TISSUES.flatMap(([name, color], kind) =>
+      mesh((face) => visible(face) && tissue[face] === kind, { name, color, showlegend: true }));
+  }
+  const field = shown.fields[quantity];
+  const levels = decode(field.levels, Uint16Array).subarray(frame * x.length, (frame + 1) * x.length);
+  const intensity = Array.from(levels, (level) => field.low + field.step * (level === data.missing ? 0 : level));
+  const known = (face) => corners.every((nodes) => levels[nodes[face]] !== data.missing);
+  return [
+    ...mesh((face) => visible(face) && known(face), {
+      intensity, cmin: field.low, cmax: field.high, colorscale: data.colours[quantity],
+      colorbar: { thickness: 12, len: 0.85 }, hoverinfo: "all", hovertemplate: "%{intensity:.0f}<extra></extra>",
+    }),
+    ...mesh((face) => visible(face) && !known(face), { color: "#969696" }),
+  ];
+}
+
+function draw(map) {
+  const shown = data.cases[map.dataset.case];
+  const control = (name) => map.querySelector(`[name=${name}]`);
+  const [quantity, view, slider] = [control("field").value, control("view").value, control("frame")];
+  slider.parentElement.hidden = quantity !== "vm";
+  if (quantity === "vm") {
+    slider.max = shown.vm_times.length - 1;
+    map.querySelector("output").value = `${shown.vm_times[slider.value]} ms`;
+  }
+  const wanted = Array.from(control("surface").value, Number);
+  const traces = meshes(shown, quantity, (face) => wanted.includes(surfaces[face]), quantity === "vm" ? +slider.value : 0);
+  const along = (axis) => shown.sites.map((site) => site[axis]);
+  traces.push({
+    type: "scatter3d", mode: "markers", x: along(0), y: along(1), z: along(2), showlegend: false, hoverinfo: "skip",
+    marker: { size: 7, color: "#fff", line: { color: "#000", width: 2 } },
+  });
+  const hidden = { visible: false };
+  const camera = { eye: Object.fromEntries(EYES[view].map((value, axis) => ["xyz"[axis], 0.88 * value])) };
+  Plotly.react(map.querySelector(".scene"), traces, {
+    margin: { l: 0, r: 0, t: 0, b: 0 }, uirevision: view,
+    scene: { aspectmode: "data", dragmode: "orbit", xaxis: hidden, yaxis: hidden, zaxis: hidden, camera },
+  }, { displayModeBar: false, responsive: true, scrollZoom: false });
+}
+
+// Browsers allow only a few WebGL scenes at once, so a map exists only while it is near the screen.
+const watcher = new IntersectionObserver((entries) => entries.forEach(({ target, isIntersecting }) =>
+  isIntersecting ? draw(target) : Plotly.purge(target.querySelector(".scene"))), { rootMargin: "900px" });
+
+for (const map of document.querySelectorAll(".map")) {
+  map.addEventListener("input", () => draw(map));
+  watcher.observe(map);
+}
