@@ -17,28 +17,26 @@ from twin.ecg.leads import ELECTRODES, LEADS
 from twin.ecg.measures import angle_between, correlations
 from twin.inputs import Inputs
 from twin.io.results import FORMAT_VERSION
+from twin.physiology.activation import Activation
+from twin.physiology.synchrony import synchrony
 from twin.scar.tissue import DENSITY, Class
 from twin.scenario.study import Study, label
 from twin.simulation import Outcome
+from twin.studies.search import Findings
 from twin.variables import ECG_MEASURES, VARIABLES
-from twin_solvers.arrays import Floats, Ints
+from twin_solvers.arrays import Floats, Ints, finite_or_nan
 
 _FLAGS: dict[str, type[IntEnum]] = {"surface": Surface, "face_surface": Surface, "tissue": Class}
 
 
-def assemble(study: Study, inputs: Inputs, outcomes: Iterable[Outcome]) -> xr.Dataset:
+def assemble(study: Study, inputs: Inputs, outcomes: Iterable[Outcome], findings: Findings | None) -> xr.Dataset:
     heart, notes = inputs.heart, list(inputs.notes)
-    by_case = defaultdict(list)
-    for case, outcome in zip(study.cases, outcomes, strict=True):
-        electrodes = {"electrode_position": inputs.electrodes[case.settings.electrodes]}
-        for name, value in (_case_values(heart, outcome) | electrodes).items():
-            by_case[name].append(value)
-        notes += [
-            f"{case.name}: pacing.{index} captured nothing, because the wave got there first."
-            for index, stimulus in enumerate(outcome.activation.pacing)
-            if not stimulus.captured
-        ]
-    values = _anatomy_values(heart) | {name: _stack(by_case.pop(name)) for name in list(by_case)}
+    by_case: dict[str, dict[int, Any]] = defaultdict(dict)
+    for index, (case, outcome) in enumerate(zip(study.cases, outcomes, strict=True)):
+        for name, value in _case_values(heart, outcome).items():
+            by_case[name][index] = value
+        notes += _losses_of_capture(case.name, outcome.beats)
+    values = _anatomy_values(heart) | {name: _stack(by_case[name], len(study.cases)) for name in by_case}
     values |= _differences(values, study.reference)
     coordinates: dict[str, Any] = {
         "case": [case.name for case in study.cases],
@@ -49,12 +47,12 @@ def assemble(study: Study, inputs: Inputs, outcomes: Iterable[Outcome]) -> xr.Da
         "time": _times("time", np.arange(values["ecg"].shape[-1])),
         **_sweep_coordinates(study),
     }
-    if not values["pacing_time"].size:
-        values = {name: value for name, value in values.items() if "stimulus" not in VARIABLES[name].dimensions}
     if step := study.vm_step:
         coordinates["vm_time"] = _times("vm_time", step * np.arange(values["vm"].shape[-1]))
-    else:
-        del values["vm"]
+    if findings and study.shared.search:
+        values |= {f"search_{name}": array for name, array in findings.values.items()}
+        values["site_node"] = heart.volume.file_nodes[findings.nodes]
+        coordinates["vv_delay"] = _times("vv_delay", study.shared.search.vv_delays)
     if inputs.recordings:
         clinical, times = _clinical_values(study, inputs)
         values |= clinical
@@ -64,7 +62,7 @@ def assemble(study: Study, inputs: Inputs, outcomes: Iterable[Outcome]) -> xr.Da
         "software": f"cardiac-twin {version('cardiac-twin')}",
         "scenario": json.dumps(study.resolved()),
         "input_hashes": json.dumps(inputs.hashes),
-        "anatomy": heart.file.files[0].name if heart.file.files else "built-in synthetic heart",
+        "anatomy": heart.file.files[0].name if heart.file.files else "synthetic reference heart",
         "reference_case": study.cases[study.reference].name,
         "notes": "\n".join(notes),
     }
@@ -101,12 +99,12 @@ def _anatomy_values(heart: Heart) -> dict[str, np.ndarray]:
         "wall_depth": np.where(at.in_lv_wall, at.depth, np.nan),
     }
     return {name: _in_file_order(heart, values) for name, values in fields.items()} | {
-        "points": heart.file.points.astype(float) * heart.scale,
+        "points": heart.file.points,
         "tets": heart.file.tets[volume.file_cells[volume.file_order]].astype(np.int32),
         "faces": volume.file_nodes[heart.boundary.triangles].astype(np.int32),
         "face_surface": heart.boundary.labels,
         "face_cell": np.argsort(volume.file_order)[heart.boundary.cells].astype(np.int32),
-        "surface": _in_file_order(heart, heart.boundary.node_labels(), Surface.NONE),
+        "surface": _in_file_order(heart, heart.node_surfaces, Surface.NONE),
         "aha_segment": _in_file_order(heart, heart.node_segments, 0),
         "fibre": heart.fibres.fibre[volume.file_order].astype(np.float32),
         "sheet": heart.fibres.sheet[volume.file_order].astype(np.float32),
@@ -116,35 +114,71 @@ def _anatomy_values(heart: Heart) -> dict[str, np.ndarray]:
 
 
 def _case_values(heart: Heart, outcome: Outcome) -> dict[str, Any]:
-    tissue, pacing = outcome.tissue, outcome.activation.pacing
-    activated = np.isfinite(outcome.activation.times)
-    times = np.where(activated, outcome.activation.times, np.nan)
-    muscle = outcome.muscle * activated
+    """Maps and measures are the last beat's."""
+    tissue, last, tree, body = outcome.tissue, outcome.beats[-1], outcome.tree, outcome.body
+    times, muscle = finite_or_nan(last.times), outcome.muscle * np.isfinite(last.times)
     by_node = {
         "activation_time": times,
         "repolarization_time": outcome.repolarization,
         "apd": outcome.repolarization - times,
     }
+    scarred = 100 * (tissue.classes == Class.CORE)
     return (
         {name: _in_file_order(heart, values) for name, values in by_node.items()}
         | {f"segment_{name}": _segment_means(heart.node_segments, values, muscle) for name, values in by_node.items()}
-        | {name: getattr(outcome.measures, name) for name in ("qrs_onset", *ECG_MEASURES)}
+        | {name: getattr(outcome.measures[-1], name) for name in ECG_MEASURES}
+        | synchrony(heart, last.times, outcome.muscle)
+        | (_train_values(heart, outcome) if len(outcome.beats) > 1 else {})
         | {
+            "qrs_onset": last.start + outcome.measures[-1].qrs_onset,
             "ecg": outcome.ecg.astype(np.float32),
-            "vm": np.empty((0, 0), np.float32) if outcome.vm is None else _in_file_order(heart, outcome.vm),
-            "total_activation_time": np.ptp(times[muscle > 0]),
             "tissue": tissue.classes[heart.volume.file_order],
             "scar_burden": tissue.burden(heart),
             "scar_mass": tissue.mass(heart, Class.CORE),
             "border_zone_mass": tissue.mass(heart, Class.BORDER_ZONE),
-            "segment_scar": _segment_means(
-                heart.cell_segments, 100 * (tissue.classes == Class.CORE), heart.volume.volumes
-            ),
-            "pacing_position": heart.volume.points[[stimulus.node for stimulus in pacing]],
-            "pacing_time": np.array([stimulus.time for stimulus in pacing], float),
-            "pacing_captured": np.array([stimulus.captured for stimulus in pacing], float),
+            "segment_scar": _segment_means(heart.cell_segments, scarred, heart.volume.volumes),
+            "electrode_position": body.electrodes,
+            "torso_outline": body.outline.astype(np.float32),
+            "purkinje_position": tree.points.astype(np.float32),
+            "purkinje_parent": tree.layout.parents.astype(np.float32),
+            "purkinje_time": finite_or_nan(last.tree_times).astype(np.float32),
         }
+        | ({"vm": _in_file_order(heart, outcome.vm)} if outcome.vm is not None else {})
+        | (_pacing_values(heart, last) if last.pacing else {})
     )
+
+
+def _pacing_values(heart: Heart, beat: Activation) -> dict[str, np.ndarray]:
+    return {
+        "pacing_position": heart.volume.points[[stimulus.node for stimulus in beat.pacing]],
+        "pacing_time": np.array([stimulus.time for stimulus in beat.pacing], float),
+        "pacing_captured": np.array([stimulus.captured for stimulus in beat.pacing], float),
+    }
+
+
+def _train_values(heart: Heart, outcome: Outcome) -> dict[str, np.ndarray]:
+    beats = outcome.beats
+    return {
+        "beat_time": np.array([beat.start for beat in beats]),
+        "beat_captured": np.array([beat.captured for beat in beats], float),
+        "beat_activation_time": np.array([_in_file_order(heart, finite_or_nan(beat.times)) for beat in beats]),
+        "beat_apd": np.array(
+            [np.median(beat.apd[np.isfinite(beat.times)]) if beat.captured else np.nan for beat in beats]
+        ),
+        "beat_qrs_duration": np.array([measures.qrs_duration for measures in outcome.measures]),
+    }
+
+
+def _losses_of_capture(case: str, beats: list[Activation]) -> list[str]:
+    notes = [
+        f"{case}: beat {index} did not capture, because the tissue was refractory."
+        for index, beat in enumerate(beats)
+        if not beat.captured
+    ]
+    missed = dict.fromkeys(
+        stimulus.key for stimulus in beats[-1].pacing if beats[-1].captured and not stimulus.captured
+    )
+    return notes + [f"{case}: {key} captured nothing, because the tissue was already excited." for key in missed]
 
 
 def _segment_means(segments: Ints, values: np.ndarray, weights: Floats) -> Floats:
@@ -152,21 +186,22 @@ def _segment_means(segments: Ints, values: np.ndarray, weights: Floats) -> Float
     return sums / np.where(totals > 0, totals, np.nan)
 
 
-def _stack(values: list[Any]) -> np.ndarray:
-    """Stack along a new first axis, padding the shorter with NaN."""
-    shape = np.max([np.shape(value) for value in values], axis=0).astype(int)
-    stacked = np.empty((len(values), *shape), np.asarray(values[0]).dtype)
-    for index in reversed(range(len(values))):
-        value = values.pop()  # frees each as it is copied
-        if np.shape(value) != stacked.shape[1:]:
+def _stack(by_case: dict[int, Any], cases: int) -> np.ndarray:
+    """Stack along a new first axis. Whatever a case lacks is NaN."""
+    shape = np.max([np.shape(value) for value in by_case.values()], axis=0).astype(int)
+    stacked = np.empty((cases, *shape), np.asarray(next(iter(by_case.values()))).dtype)
+    for index in range(cases):
+        value = by_case.pop(index, None)  # frees each as it is copied
+        if value is None or np.shape(value) != stacked.shape[1:]:
             stacked[index] = np.nan
-        corner: Any = (index, *map(slice, np.shape(value)))
-        stacked[corner] = value
+        if value is not None:
+            corner: Any = (index, *map(slice, np.shape(value)))
+            stacked[corner] = value
     return stacked
 
 
 def _differences(values: dict[str, np.ndarray], reference: int) -> dict[str, np.ndarray]:
-    names = ("activation_time", "repolarization_time", "qrs_duration", "qt_interval")
+    names = ("activation_time", "repolarization_time", "qrs_duration", "qrs_area", "qt_interval")
     return {f"{name}_change": values[name] - values[name][reference] for name in names} | {
         "qrs_axis_change": angle_between(values["qrs_axis"], values["qrs_axis"][reference]),
         "ecg_correlation": correlations(values["ecg"], values["ecg"][reference]),

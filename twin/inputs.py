@@ -2,53 +2,86 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
-from twin.anatomy.electrodes import check_electrodes, standard_electrodes
+from twin.anatomy.electrodes import check_electrodes
 from twin.anatomy.heart import Heart, build_heart
+from twin.anatomy.lead_fields import LeadField, Skin, lead_field
 from twin.ecg.clinical import ClinicalBeat, representative_beat
 from twin.errors import located
-from twin.io.ecg_table import read_ecg_table
 from twin.io.electrodes import read_electrodes
+from twin.io.geometry import read_points, read_skin
+from twin.io.recordings import read_recording
 from twin.progress import Progress
-from twin.scenario.schema import Electrodes
+from twin.scenario.schema import Electrodes, Torso
 from twin.scenario.study import Study
 from twin_solvers.arrays import Floats
-
-_STANDARD_POSITIONS = "No electrodes were given: standard positions were used, with the heart at a typical angle."
 
 
 @dataclass(frozen=True)
 class Inputs:
     heart: Heart
-    electrodes: dict[Electrodes | None, Floats]  # (9, 3) mm, for each case's key
+    lead_fields: dict[tuple[Electrodes | None, Torso], LeadField]  # for the keys of each case
     recordings: tuple[ClinicalBeat, ...]
+    veins: Floats | None  # (point, 3) mm
     hashes: dict[str, str]  # SHA-256 of each file
     notes: tuple[str, ...]
 
 
 def read_inputs(study: Study, progress: Progress) -> Inputs:
     """The quick files come first, so that a mistake in them is reported at once."""
-    electrodes: dict[Electrodes | None, Floats] = {}
-    keys = dict.fromkeys(case.settings.electrodes for case in study.cases)
-    for key in filter(None, keys):
+    files: list[Path] = []
+
+    def path(name: str) -> Path:
+        files.append(study.path(name))
+        return files[-1]
+
+    anatomy, search = study.shared.anatomy, study.shared.search
+    bodies = dict.fromkeys((case.settings.electrodes, case.settings.torso) for case in study.cases)
+    electrodes, skins, recordings, veins = {}, {}, [], None
+    for key in dict.fromkeys(key for key, _ in bodies if key):
         with located("electrodes", key.file):
-            electrodes[key] = read_electrodes(study.path(key.file), key.units)
-    recordings = []
+            electrodes[key] = read_electrodes(path(key.file), key.units)
+    for name in dict.fromkeys(torso.surface for _, torso in bodies if torso.surface):
+        with located("torso.surface", name):
+            skins[name] = Skin.closed(*read_skin(path(name)))
     for given in study.shared.clinical_ecg:
         with located("clinical_ecg", given.file):
-            signals = read_ecg_table(study.path(given.file), rate=given.rate, unit=given.unit, leads=given.leads)
+            signals = read_recording(study.path(given.file), rate=given.rate, unit=given.unit, leads=given.leads)
             recordings.append(representative_beat(signals.leads, signals.step))
+        files += signals.files
     heart = build_heart(study, next(iter(electrodes.values()), None), progress)
-    for key in filter(None, keys):
+    for key, positions in electrodes.items():
         with located("electrodes", key.file):
-            check_electrodes(heart, electrodes[key])
-    if None in keys:
-        electrodes[None] = standard_electrodes(heart)
+            check_electrodes(heart.boundary, heart.frame.centre, positions)
+    if search and search.veins:
+        with located("search.veins", search.veins):
+            veins = read_points(path(search.veins), heart.scale)
+    fields = {}
+    for done, (keys, torso) in enumerate(bodies):
+        progress("Solving the lead fields", done, len(bodies))
+        fields[keys, torso] = lead_field(
+            heart, anatomy, torso, electrodes[keys] if keys else None, skins.get(torso.surface or "")
+        )
+    if anatomy.fibres.file:
+        path(anatomy.fibres.file)
+    notes = heart.notes + (_standard_body_note(study),) * any(keys is None for keys, _ in bodies)
+    return Inputs(heart, fields, tuple(recordings), veins, _hashes([*heart.file.files, *files]), notes)
 
-    names = [study.shared.anatomy.fibres.file, *(key.file for key in (*keys, *study.shared.clinical_ecg) if key)]
-    files = {name: study.path(name) for name in names if name} | {path.name: path for path in heart.file.files}
-    hashes = {}
-    for name, path in files.items():
+
+def _standard_body_note(study: Study) -> str:
+    anatomy = study.shared.anatomy
+    if anatomy.frame:
+        return "No electrodes were given, so standard positions were used."
+    axis = "the typical axis" if anatomy.axis == type(anatomy.axis)() else "the given axis"
+    return f"The heart has no patient frame: it was posed at {axis}, under standard electrodes."
+
+
+def _hashes(files: list[Path]) -> dict[str, str]:
+    """By file name; the folder is added only where two files share a name."""
+    hashes: dict[str, str] = {}
+    for path in dict.fromkeys(files):
         with path.open("rb") as file:
+            name = f"{path.parent.name}/{path.name}" if path.name in hashes else path.name
             hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return Inputs(heart, electrodes, tuple(recordings), hashes, heart.notes + (_STANDARD_POSITIONS,) * (None in keys))
+    return hashes

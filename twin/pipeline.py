@@ -1,19 +1,18 @@
 """From a scenario to a result."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from twin.errors import TwinError, located
-from twin.progress import Progress, silent
+from twin.progress import Progress, counted, silent
 from twin.scenario.study import Source, Study, load
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from twin.inputs import Inputs
-    from twin.simulation import Outcome
 
 MAX_RESULT_BYTES = 8 * 10**9
 
@@ -43,14 +42,18 @@ def run(
     # These take a second to import, which a mistyped scenario need not wait for.
     from twin.dataset import assemble
     from twin.io import results
-    from twin.simulation import Simulator
+    from twin.simulation import Simulator, on_all_cores
+    from twin.studies.search import run_search
 
     with located(study.origin):
         inputs = _read(study, progress)
     if output is not None:
         results.prepare(Path(output))
     with located(study.origin):
-        result = assemble(study, inputs, _counted(Simulator(inputs).run(study.cases), len(study.cases), progress))
+        simulator, search = Simulator(inputs), study.shared.search
+        findings = run_search(study, search, simulator, progress) if search else None
+        outcomes = counted(on_all_cores(simulator.simulate, study.cases), "Simulating", len(study.cases), progress)
+        result = assemble(study, inputs, outcomes, findings)
     if output is not None:
         progress("Writing", 0, 0)
         writers = {results.RESULT: lambda path: results.write_result(result, path)}
@@ -66,14 +69,15 @@ def check(scenario: Source, *, overrides: Mapping[str, Any] | None = None, progr
     """Raise any TwinError that `run` would, without computing ECGs. Returns lines that describe the study."""
     study = load(scenario, overrides)
     from twin.simulation import Simulator
+    from twin.studies.search import candidate_sites
 
     with located(study.origin):
         inputs = _read(study, progress)
         simulator = Simulator(inputs)
-        for done, case in enumerate(study.cases):
-            progress("Checking the cases", done, len(study.cases))
-            with located(case.place):
-                simulator.excite(case.settings)
+        for case in counted(study.cases, "Checking the cases", len(study.cases), progress):
+            simulator.excite(case)
+        if study.shared.search:
+            candidate_sites(inputs.heart, 1, inputs.veins)
     volume = inputs.heart.volume
     heart = f"{len(volume.points):,} nodes, {len(volume.tets):,} tetrahedra, {volume.volumes.sum() / 1000:.0f} ml"
     return [f"Heart: {heart}", *inputs.notes, *(f"Case: {case.name}" for case in study.cases)]
@@ -83,18 +87,16 @@ def _read(study: Study, progress: Progress) -> "Inputs":
     from twin.inputs import read_inputs
 
     inputs = read_inputs(study, progress)
-    frames = max(case.settings.solver.duration for case in study.cases) / study.vm_step if study.vm_step else 0
-    size = len(study.cases) * (4 * (5 + frames) * len(inputs.heart.file.points) + len(inputs.heart.volume.tets))
+    rhythms = [(case.settings.rhythm, case.settings.solver.duration) for case in study.cases]
+    longest = max(last + (r.beats - 1) * 60_000 / r.heart_rate + sum(r.extrastimuli) for r, last in rhythms)
+    frames, beats = (
+        longest / study.vm_step if study.vm_step else 0,
+        max(r.beats + len(r.extrastimuli) for r, _ in rhythms),
+    )
+    size = len(study.cases) * (4 * (4 + beats + frames) * len(inputs.heart.file.points) + len(inputs.heart.volume.tets))
     if size > MAX_RESULT_BYTES:
         key, remedy = ("solver.vm_step", "a longer step or fewer cases") if frames else ("cases", "fewer cases")
         raise TwinError(
             f"{key}: the result would take {size / 1e9:.0f} GB of {MAX_RESULT_BYTES / 1e9:.0f} allowed. Use {remedy}."
         )
     return inputs
-
-
-def _counted(outcomes: Iterator["Outcome"], total: int, progress: Progress) -> Iterator["Outcome"]:
-    progress("Simulating", 0, total)
-    for done, outcome in enumerate(outcomes, 1):
-        progress("Simulating", done, total)
-        yield outcome

@@ -1,34 +1,39 @@
-"""One beat for each case."""
+"""The beats of each case."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from twin.ecg.leads import independent_leads, twelve_leads
+from twin.anatomy.lead_fields import LeadField
+from twin.ecg.leads import twelve_leads
 from twin.ecg.measures import Measures, measure
-from twin.errors import TwinError, located
+from twin.errors import located
 from twin.inputs import Inputs
+from twin.physiology import stimuli
 from twin.physiology.activation import Activation, activate
 from twin.physiology.conduction import Pathways, build_pathways
+from twin.physiology.purkinje import Tree
 from twin.physiology.repolarization import durations
 from twin.scar.tissue import Tissue, classify
-from twin.scenario.schema import Conductivities, Electrodes, FastLayer, Scar, Settings, Speeds
+from twin.scenario.schema import Conduction, Conductivities, Electrodes, Scar, Settings, Solver, Torso
 from twin.scenario.study import Case
 from twin_solvers.arrays import Floats
-from twin_solvers.cells import SAMPLE, MitchellSchaeffer, action_potentials
-from twin_solvers.lead_field import infinite_medium, lead_weights
+from twin_solvers.cells import REST_MV, SAMPLE, MitchellSchaeffer, action_potentials
+from twin_solvers.lead_field import lead_weights
 from twin_solvers.reaction_eikonal import Beat
 from twin_solvers.smoothing import Smoother
 from twin_solvers.stiffness import EdgeGraph, Stiffness, fibre_tensors
 
 _AFTER_RECOVERY = 60  # ms of baseline after the last cell has repolarised
-_LONGEST_BEAT = 10_000  # ms
-_SKIN = 2  # air insulates, which doubles the potential on a flat body surface
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+Job, Product = TypeVar("Job"), TypeVar("Product")
 
 
 @dataclass(frozen=True)
@@ -40,16 +45,26 @@ class Conductor:
     weights: Floats  # (node, 8) for I, II and V1-V6
     folded_weights: Floats
 
+    def beat(self, activation: Floats, apd: Floats, solver: Solver) -> Beat:
+        cells = action_potentials(MitchellSchaeffer(float(solver.cell.tau_in), float(solver.cell.tau_out)))
+        return Beat(activation, apd, cells, self.smoother)
+
+    def voltages(self, beat: Beat, least: float = 0) -> Floats:
+        """(8, sample) mV, until the beat is over and for at least `least` ms."""
+        end = (beat.activation + beat.apd)[np.isfinite(beat.activation)].max() + _AFTER_RECOVERY
+        return beat.lead_voltages(self.weights, self.folded_weights, int(int(max(end, least)) / SAMPLE) + 1)
+
 
 @dataclass(frozen=True)
 class Outcome:
     tissue: Tissue
-    activation: Activation
+    tree: Tree
+    body: LeadField
+    beats: list[Activation]
     muscle: Floats  # (node,) mm³ of excitable muscle
-    apd: Floats  # (node,) ms
-    repolarization: Floats  # (node,) ms
+    repolarization: Floats  # (node,) ms from the start of the last beat
     ecg: Floats  # (12, time) mV at 1 kHz
-    measures: Measures
+    measures: list[Measures]  # of each beat, from its own start
     vm: Floats | None  # (node, vm_time) mV
 
 
@@ -57,73 +72,100 @@ class Simulator:
     """Runs cases on one heart, and keeps the parts that neighbouring cases share. Safe across threads."""
 
     def __init__(self, inputs: Inputs) -> None:
-        self._inputs, self._heart = inputs, inputs.heart
-        self._graph = EdgeGraph.of(self._heart.volume.points, self._heart.volume.tets)
-        self._workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        recent = lru_cache(self._workers + 2)
-        self.tissue = recent(self._tissue)
-        self.pathways = recent(self._pathways)
-        self.conductor = recent(self._conductor)
-        self.lead_field = recent(self._lead_field)
-
-    def run(self, cases: tuple[Case, ...]) -> Iterator[Outcome]:
-        """The cases' outcomes in order, computed on all cores."""
-        with ThreadPoolExecutor(self._workers) as pool:
-            yield from pool.map(self.simulate, cases)
-
-    def excite(self, settings: Settings) -> tuple[Activation, Floats]:
-        """Activation and (node,) APD: the part of a case that can find fault with the scenario."""
-        scar, conduction = _in_effect(settings.scar), settings.conduction
-        pathways = self.pathways(scar, conduction.speed, conduction.endocardium)
-        activation = activate(self._heart, pathways, conduction, settings.pacing)
-        apd = durations(self._heart, self.tissue(scar), settings.repolarization)
-        for index, stimulus in enumerate(activation.pacing):
-            if stimulus.time > activation.times[stimulus.node] + apd[stimulus.node]:
-                raise TwinError(f"pacing.{index}.at: this would start a second beat, and a case has one. Pace earlier.")
-        if activation.times[np.isfinite(activation.times)].max() > _LONGEST_BEAT:
-            raise TwinError(f"conduction.speed: activation takes over {_LONGEST_BEAT // 1000} s. Raise the speeds.")
-        return activation, apd
-
-    def beat(self, settings: Settings) -> tuple[Activation, Beat, Conductor]:
-        solver = settings.solver
-        activation, apd = self.excite(settings)
-        conductor = self.conductor(
-            _in_effect(settings.scar), solver.conductivity, solver.smoothing, settings.electrodes
+        self.inputs, self.heart = inputs, inputs.heart
+        self._graph = EdgeGraph.of(self.heart.volume.points, self.heart.volume.tets)
+        recent = lru_cache(CORES + 2)
+        self._tissue, self._pathways, self._conductor = (
+            recent(self._classify),
+            recent(self._connect),
+            recent(self._assemble),
         )
-        cells = action_potentials(MitchellSchaeffer(float(solver.cell.tau_in), float(solver.cell.tau_out)))
-        return activation, Beat(activation.times, apd, cells, conductor.smoother), conductor
+
+    def tissue(self, settings: Settings) -> Tissue:
+        return self._tissue(_in_effect(settings.scar))
+
+    def pathways(self, settings: Settings) -> Pathways:
+        return self._pathways(_in_effect(settings.scar), settings.conduction)
+
+    def conductor(self, settings: Settings) -> Conductor:
+        solver = settings.solver
+        return self._conductor(
+            _in_effect(settings.scar), solver.conductivity, solver.smoothing, settings.electrodes, settings.torso
+        )
+
+    def resting_apd(self, settings: Settings) -> Floats:
+        return durations(self.heart, self.tissue(settings), settings.repolarization)
+
+    def excite(self, case: Case) -> list[Activation]:
+        """The part of a case that can find fault with the scenario."""
+        settings, rhythm = case.settings, case.settings.rhythm
+        with located(case.place):
+            pathways = self.pathways(settings)
+            own, paced = (
+                stimuli.intrinsic(pathways, settings.conduction),
+                stimuli.paced(pathways, settings.pacing, rhythm),
+            )
+            beats = stimuli.schedule(own, paced, rhythm)
+            return activate(
+                pathways, beats, self.resting_apd(settings), rhythm.heart_rate, settings.repolarization.restitution
+            )
 
     def simulate(self, case: Case) -> Outcome:
-        solver = case.settings.solver
-        with located(case.place):
-            activation, beat, conductor = self.beat(case.settings)
-        repolarization = beat.repolarization_times()
-        duration = int(max(solver.duration, float(np.nanmax(repolarization)) + _AFTER_RECOVERY))
-        voltages = beat.lead_voltages(conductor.weights, conductor.folded_weights, int(duration / SAMPLE) + 1)
-        ecg = record(voltages, solver.lowpass)
-        vm = beat.vm(solver.vm_step * np.arange(duration // solver.vm_step + 1)) if solver.vm_step else None
-        tissue = self.tissue(_in_effect(case.settings.scar))
-        return Outcome(tissue, activation, conductor.muscle, beat.apd, repolarization, ecg, measure(ecg), vm)
+        """Cells return to rest between beats, so a train's Vm and ECG are the sums of its beats'."""
+        settings, solver = case.settings, case.settings.solver
+        activations, conductor = self.excite(case), self.conductor(settings)
+        beats = {i: conductor.beat(a.times, a.apd, solver) for i, a in enumerate(activations) if a.captured}
+        traces = {i: conductor.voltages(beat, solver.duration) for i, beat in beats.items()}
+        offsets = [round(activation.start / SAMPLE) for activation in activations]
+        ends = [offsets[i] + trace.shape[1] for i, trace in traces.items()]
+        voltages = np.zeros((traces[0].shape[0], max(*ends, offsets[-1] + int(solver.duration / SAMPLE))))
+        for i, trace in traces.items():
+            voltages[:, offsets[i] : offsets[i] + trace.shape[1]] += trace
+        ecg, vm = record(voltages, solver.lowpass), None
+        if solver.vm_step:
+            times = solver.vm_step * np.arange((ecg.shape[1] - 1) // solver.vm_step + 1)
+            vm = np.full((len(conductor.muscle), len(times)), REST_MV, np.float32)
+            for i, beat in beats.items():
+                since = times - activations[i].start
+                during = slice(*np.searchsorted(since, [0, SAMPLE * traces[i].shape[1]]))
+                vm[:, during] += beat.vm(since[during]) - REST_MV
+        last = beats.get(len(activations) - 1)
+        return Outcome(
+            self.tissue(settings),
+            self.pathways(settings).tree,
+            self.inputs.lead_fields[settings.electrodes, settings.torso],
+            activations,
+            conductor.muscle,
+            last.repolarization_times() if last else np.full(len(conductor.muscle), np.nan),
+            ecg,
+            [
+                measure(record(traces[i], solver.lowpass)) if i in traces else Measures()
+                for i in range(len(activations))
+            ],
+            vm,
+        )
 
-    def _tissue(self, scar: Scar) -> Tissue:
-        return classify(self._heart, scar)
+    def _classify(self, scar: Scar) -> Tissue:
+        return classify(self.heart, scar)
 
-    def _pathways(self, scar: Scar, speeds: Speeds, layer: FastLayer) -> Pathways:
-        return build_pathways(self._heart, self.tissue(scar), speeds, layer)
+    def _connect(self, scar: Scar, conduction: Conduction) -> Pathways:
+        return build_pathways(self.heart, self._tissue(scar), conduction)
 
-    def _lead_field(self, electrodes: Electrodes | None, torso: float) -> Floats:
-        positions = self._inputs.electrodes[electrodes]
-        return _SKIN * independent_leads(infinite_medium(self._heart.volume.points, positions, torso))
-
-    def _conductor(
-        self, scar: Scar, sigma: Conductivities, smoothing: float, electrodes: Electrodes | None
+    def _assemble(
+        self, scar: Scar, sigma: Conductivities, smoothing: float, electrodes: Electrodes | None, torso: Torso
     ) -> Conductor:
-        fibres, eigenvalues = self._heart.fibres, np.array([sigma.fibre, sigma.cross, sigma.cross], float)
-        tensors = fibre_tensors(fibres.fibre, fibres.sheet, eigenvalues, self.tissue(scar).conductivities)
+        fibres, eigenvalues = self.heart.fibres, np.array([sigma.fibre, sigma.cross, sigma.cross], float)
+        tensors = fibre_tensors(fibres.fibre, fibres.sheet, eigenvalues, self._tissue(scar).conductivities)
         stiffness = Stiffness.assemble(self._graph, tensors)
         smoother = Smoother(stiffness, smoothing, sigma.fibre)
-        weights = lead_weights(stiffness, self.lead_field(electrodes, sigma.torso))
+        weights = lead_weights(stiffness, self.inputs.lead_fields[electrodes, torso].values)
         return Conductor(stiffness.masses, smoother, weights, smoother.fold(weights))
+
+
+def on_all_cores(work: Callable[[Job], Product], jobs: Iterable[Job]) -> Iterator[Product]:
+    """The products in order. The kernels release the GIL, so threads suffice."""
+    with ThreadPoolExecutor(CORES) as pool:
+        yield from pool.map(work, jobs)
 
 
 def record(voltages: Floats, lowpass: float) -> Floats:

@@ -9,13 +9,15 @@ class Variable(NamedTuple):
     meaning: str
 
 
-ECG_MEASURES = ("qrs_duration", "qt_interval", "qrs_axis")
+ECG_MEASURES = ("qrs_duration", "qt_interval", "qrs_axis", "qrs_area")
 # The measures that tables show, with their headings.
 HEADLINE = {
     "qrs_duration": "QRS",
     "qt_interval": "QT",
     "qrs_axis": "Axis",
+    "qrs_area": "QRS area",
     "total_activation_time": "Activation",
+    "lv_activation_sd": "LV SD",
     "scar_burden": "Scar burden",
 }
 
@@ -37,7 +39,7 @@ VARIABLES = {
     "heart_axes": Variable("heart_axis xyz", "", "Directions of the lateral wall, the inferior wall and the base"),
     "myocardial_mass": Variable("", "g", "Mass of both ventricles"),
     "electrode_position": Variable("case electrode xyz", "mm", "Electrode positions"),
-    "activation_time": Variable("case node", "ms", "Activation time; NaN where never activated"),
+    "activation_time": Variable("case node", "ms", "From the start of the last beat; NaN where never activated"),
     "repolarization_time": Variable("case node", "ms", "When the smoothed Vm is 90% repolarised"),
     "apd": Variable("case node", "ms", "Repolarisation time minus activation time"),
     "vm": Variable("case node vm_time", "mV", "Transmembrane voltage, with `solver.vm_step`"),
@@ -47,6 +49,30 @@ VARIABLES = {
     "qt_interval": Variable("case", "ms", "QT interval, measured on the ECG"),
     "qrs_axis": Variable("case", "°", "Frontal QRS axis"),
     "total_activation_time": Variable("case", "ms", "From the first muscle activated to the last"),
+    "qrs_area": Variable("case", "µVs", "Length of the QRS area vector, by the Kors transform"),
+    "lv_activation_sd": Variable("case", "ms", "Standard deviation of activation time over the LV's muscle"),
+    "transseptal_time": Variable("case", "ms", "From the first muscle activated to the first LV endocardium"),
+    "torso_outline": Variable("case torso_level torso_turn xyz", "mm", "Rings of the torso's skin"),
+    "purkinje_position": Variable(
+        "case purkinje_node xyz", "mm", "Nodes of the His-Purkinje tree; 0 is the His bundle"
+    ),
+    "purkinje_parent": Variable("case purkinje_node", "", "The node that each one's cable runs to"),
+    "purkinje_time": Variable("case purkinje_node", "ms", "When the wave passes; negative before the beat starts"),
+    "beat_time": Variable("case beat", "ms", "When each beat of a train starts"),
+    "beat_captured": Variable("case beat", "", "1 if the beat activated any muscle"),
+    "beat_activation_time": Variable("case beat node", "ms", "Activation time from the start of each beat"),
+    "beat_apd": Variable("case beat", "ms", "Median APD of each beat's cells"),
+    "beat_qrs_duration": Variable("case beat", "ms", "QRS duration of each beat"),
+    "site_node": Variable("site", "", "The node of each LV site that the search tried"),
+    "search_rank": Variable("case site", "", "1 for the best site; NaN where it does not capture"),
+    "search_best_vv_delay": Variable("case site", "ms", "The site's best VV delay"),
+    "search_qrs_duration": Variable("case site vv_delay", "ms", "QRS duration with biventricular pacing"),
+    "search_qrs_area": Variable("case site vv_delay", "µVs", "QRS area with biventricular pacing"),
+    "search_total_activation_time": Variable("case site vv_delay", "ms", "Likewise the total activation time"),
+    "search_lv_activation_sd": Variable("case site vv_delay", "ms", "Likewise the SD of LV activation times"),
+    "search_q_lv": Variable("case site", "ms", "Q-LV: from the start of the unpaced beat to the site"),
+    "search_rv_to_lv": Variable("case site", "ms", "From the RV stimulus to the site, with RV pacing alone"),
+    "search_scar_distance": Variable("case site", "mm", "Distance to the scar core through the muscle"),
     "tissue": Variable("case cell", "", "0 healthy, 1 border zone, 2 scar core"),
     "scar_burden": Variable("case", "%", "Share of the LV endocardium that lies on scar core"),
     "scar_mass": Variable("case", "g", "Mass of the scar core"),
@@ -56,17 +82,19 @@ VARIABLES = {
     "segment_apd": Variable("case segment", "ms", "Mean over each segment's excitable muscle"),
     "segment_scar": Variable("case segment", "%", "Share of each segment's volume that is scar core"),
     "pacing_position": Variable("case stimulus xyz", "mm", "Where each pacing stimulus was applied"),
-    "pacing_time": Variable("case stimulus", "ms", "When each pacing stimulus was applied"),
+    "pacing_time": Variable("case stimulus", "ms", "When each was applied, from the start of the last beat"),
     "pacing_captured": Variable("case stimulus", "", "1 if the stimulus captured, 0 if the wave got there first"),
     "activation_time_change": Variable("case node", "ms", "Difference from the reference case"),
     "repolarization_time_change": Variable("case node", "ms", "Difference from the reference case"),
     "qrs_duration_change": Variable("case", "ms", "Difference from the reference case"),
+    "qrs_area_change": Variable("case", "µVs", "Difference from the reference case"),
     "qt_interval_change": Variable("case", "ms", "Difference from the reference case"),
     "qrs_axis_change": Variable("case", "°", "Difference from the reference case"),
     "ecg_correlation": Variable("case lead", "", "Correlation with the reference case's ECG"),
     "clinical_ecg": Variable("recording lead clinical_time", "mV", "The recorded beat; time 0 is its QRS onset"),
     "clinical_case": Variable("recording case", "", "1 where the recording belongs beside the case"),
     "clinical_qrs_duration": Variable("recording", "ms", "QRS duration of the recorded beat"),
+    "clinical_qrs_area": Variable("recording", "µVs", "QRS area of the recorded beat"),
     "clinical_qt_interval": Variable("recording", "ms", "QT interval of the recorded beat"),
     "clinical_qrs_axis": Variable("recording", "°", "Frontal QRS axis of the recorded beat"),
 }

@@ -31,3 +31,8 @@ def distance_to_segment(points: Floats, start: Floats, end: Floats) -> Floats:
     direction = unit(end - start)
     along = np.clip(dot(points - start, direction), 0, np.linalg.norm(end - start))
     return np.linalg.norm(points - start - along[:, None] * direction, axis=1)
+
+
+def finite_or_nan(values: Floats) -> Floats:
+    """Solvers say "never" with infinity, and results with NaN."""
+    return np.where(np.isfinite(values), values, np.nan)

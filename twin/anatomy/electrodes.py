@@ -1,45 +1,36 @@
-"""Where the electrodes are: standard positions, or the user's, checked against the heart."""
+"""What measured electrodes say about the patient's frame, and whether they fit the heart."""
 
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from twin.anatomy.heart import Heart
+from twin.anatomy.surfaces import Boundary
 from twin.ecg.leads import ELECTRODES
 from twin.errors import TwinError
-from twin_solvers.arrays import Floats
+from twin_solvers.arrays import Floats, reject, unit
 
-# From the centroid of the ventricles, in mm toward the left, the back and the head, on an average adult's chest.
-_STANDARD = {
-    "RA": (-190, 10, 160),
-    "LA": (130, 10, 160),
-    "LL": (70, 10, -280),
-    "V1": (-55, -80, 15),
-    "V2": (-5, -82, 15),
-    "V3": (28, -82, -8),
-    "V4": (62, -72, -32),
-    "V5": (103, -38, -32),
-    "V6": (125, 20, -32),
-}
-_CLEARANCE = 15.0  # mm of chest wall, at least, under a standard electrode
 _FURTHEST_CHEST = 250.0  # mm from the heart's centre to the nearest chest electrode
 
 
-def standard_electrodes(heart: Heart) -> Floats:
-    """(9, 3) mm, on a chest in which this heart lies at the typical angle. The chest grows around a large heart."""
-    offsets = np.array([_STANDARD[name] for name in ELECTRODES]) @ heart.frame.body_axes
-    distances = np.linalg.norm(offsets, axis=1)
-    reach = ((heart.volume.points - heart.frame.centre) @ offsets.T).max(axis=0) / distances
-    return heart.frame.centre + offsets * max(1, ((reach + _CLEARANCE) / distances).max())
+def axes_of(electrodes: Floats) -> Floats:
+    """Rows: the patient's left, back and head."""
+    right_arm, left_arm, left_leg = electrodes[:3]
+    left = unit(left_arm - right_arm)
+    head = unit(reject(left_arm - left_leg, left))
+    return np.array([left, np.cross(head, left), head])
 
 
-def check_electrodes(heart: Heart, positions: Floats) -> None:
-    planes = ConvexHull(heart.volume.points[np.unique(heart.boundary.triangles)]).equations
+def check_electrodes(boundary: Boundary, centre: Floats, positions: Floats) -> None:
+    planes = ConvexHull(boundary.points[np.unique(boundary.triangles)]).equations
     inside = (positions @ planes[:, :3].T + planes[:, 3]).max(axis=1) <= 1e-3
     remedy = "Electrodes belong on the skin: check that they share the mesh's frame, and their unit."
     if inside.any():
         raise TwinError(f"{', '.join(np.array(ELECTRODES)[inside])}: inside the heart's muscle or cavities. {remedy}")
-    distances = np.linalg.norm(positions[3:] - heart.frame.centre, axis=1)
+    distances = np.linalg.norm(positions[3:] - centre, axis=1)
     if distances.min() > _FURTHEST_CHEST or distances.max() > 2 * _FURTHEST_CHEST:
         raise TwinError(
             f"the chest electrodes lie {distances.min():.0f}-{distances.max():.0f} mm from the heart. {remedy}"
+        )
+    if (positions[3:5].mean(axis=0) - centre) @ axes_of(positions)[1] >= 0:
+        raise TwinError(
+            "by RA, LA and LL, V1 and V2 lie behind the heart. Check for swapped names or a mirrored frame."
         )

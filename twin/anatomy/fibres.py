@@ -1,7 +1,7 @@
 """Fibre and sheet directions in each cell: by rule, after Bayer 2012, or from the user's fields."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -61,18 +61,19 @@ def _perpendicular(direction: Floats, wanted: Floats, *fallbacks: Floats) -> Flo
     return unit(result)
 
 
-def with_users_own(
-    rule: Fibres, volume: Volume, mesh: MeshFile, scale: float, file: Path | None, keys: schema.Fibres
-) -> Fibres:
-    """The user's fibres and sheets where there are any, and the rule's elsewhere. `scale` is mm per file unit."""
-    source = mesh
-    if file and file.suffix.lower() in opencarp.FIBRE_SUFFIXES:
-        source = MeshFile(mesh.points, mesh.tets, cell_data=opencarp.read_fibres(file, len(mesh.tets)))
-    elif file:
-        source = read_mesh(file)
-    matched_by_position = source.points is not mesh.points
+def read_fibres(file: Path, mesh: MeshFile, scale: float) -> MeshFile:
+    """A separate file of fibres, in mm. `scale` is mm per unit of the user's files."""
+    if file.suffix.lower() in opencarp.FIBRE_SUFFIXES:
+        return MeshFile(mesh.points, mesh.tets, cell_data=opencarp.read_fibres(file, len(mesh.tets)))
+    cloud = read_mesh(file)
+    return replace(cloud, points=cloud.points * scale)
+
+
+def with_users_own(rule: Fibres, volume: Volume, mesh: MeshFile, file: MeshFile | None, keys: schema.Fibres) -> Fibres:
+    """The fibres and sheets of the separate file or of the mesh where there are any, and the rule's elsewhere."""
+    source = file or mesh
     fibre, sheet = (
-        _on_cells(source, name, volume, scale if matched_by_position else None) if name else None
+        _on_cells(source, name, volume, by_position=source.points is not mesh.points) if name else None
         for name in (_field_name(source, "fibre", keys.field), _field_name(source, "sheet", keys.sheet_field))
     )
     if fibre is None:
@@ -97,14 +98,14 @@ def _field_name(source: MeshFile, kind: str, given: str | None) -> str | None:
     return given or next(usual, None)
 
 
-def _on_cells(source: MeshFile, name: str, volume: Volume, scale: float | None) -> Floats:
-    """(cell, 3) vectors, zero where there is none. With a `scale`, the source is another file, matched by position."""
+def _on_cells(source: MeshFile, name: str, volume: Volume, by_position: bool) -> Floats:
+    """(cell, 3) vectors, zero where there is none."""
     by_cell = name in source.cell_data
     vectors = unit(np.nan_to_num((source.cell_data if by_cell else source.point_data)[name].astype(float), posinf=0))
     index = volume.file_cells if by_cell else volume.file_nodes
-    if scale:
+    if by_position:
         theirs = cell_means(source.tets, source.points) if by_cell else source.points
-        gaps, index = KDTree(theirs * scale).query(cell_means(volume.tets, volume.points) if by_cell else volume.points)
+        gaps, index = KDTree(theirs).query(cell_means(volume.tets, volume.points) if by_cell else volume.points)
         if np.median(gaps) > 3:
             raise TwinError(f"its points lie {np.median(gaps):.0f} mm from the mesh's. Use the mesh's frame and unit.")
     if by_cell:

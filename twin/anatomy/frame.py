@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twin.anatomy.surfaces import Boundary, Surface
+from twin.anatomy.surfaces import Boundary, Surface, rim_of
 from twin.anatomy.volume import Volume
+from twin.scenario.schema import Anatomy, Axis
 from twin_solvers.arrays import Floats, reject, unit
-from twin_solvers.mesh import cell_means, matching_rows
+from twin_solvers.mesh import cell_means
 
 
 @dataclass(frozen=True)
@@ -25,29 +26,32 @@ class Frame:
         """Rows: toward the lateral wall, the inferior wall and the base. Right-handed."""
         return -np.array([self.septal, self.anterior, self.apical])
 
-    @property
-    def body_axes(self) -> Floats:
-        """Rows: the patient's left, back and head, if the heart lies at the typical angle."""
-        return TYPICAL.axes.T @ self.axes
+
+PATIENT_FRAMES = {"lps": np.eye(3), "ras": np.diag([-1.0, -1, 1])}  # rows: the patient's left, back and head
 
 
-_TYPICAL_APICAL = unit(np.array([0.61, -0.63, -0.48]))  # left, forward and down (Engblom 2005)
-# The RV lies in front of the LV and to its right, a little lower.
-TYPICAL = Frame(np.zeros(3), _TYPICAL_APICAL, unit(reject(np.array([-0.7, -0.7, 0.0]), _TYPICAL_APICAL)))
+def posed(axis: Axis) -> Frame:
+    """A heart's frame in LPS. The RV lies in front of the LV and to its right, a little lower."""
+    frontal, transverse, roll = np.radians([axis.frontal, axis.transverse, axis.roll])
+    apical = unit(np.array([1, -np.tan(transverse), -np.tan(frontal)]))
+    level = Frame(np.zeros(3), apical, unit(reject(np.array([-1.0, -1, 0]), apical)))
+    return Frame(level.centre, apical, np.cos(roll) * level.septal + np.sin(roll) * level.anterior)
 
 
-def find_frame(volume: Volume, boundary: Boundary, electrodes: Floats | None) -> Frame:
-    """An LV alone has no RV to mark its septum; the patient's (9, 3) electrodes do, or else its thicker side."""
+def body_axes(frame: Frame, anatomy: Anatomy) -> Floats:
+    """Rows: the patient's left, back and head, where no electrodes say so."""
+    return PATIENT_FRAMES[anatomy.frame] if anatomy.frame else posed(anatomy.axis).axes.T @ frame.axes
+
+
+def find_frame(volume: Volume, boundary: Boundary, patient_axes: Floats | None) -> Frame:
+    """An LV alone has no RV to mark its septum; the patient's left, back and head do, or else its thicker side."""
     centre = volume.volumes @ cell_means(volume.tets, volume.points) / volume.volumes.sum()
     cavity = boundary.centroid(Surface.LV_ENDOCARDIUM)
     apical = unit(cavity - _opening_centre(boundary))
     if boundary.has_rv:
         toward_septum = boundary.centroid(Surface.RV_ENDOCARDIUM) - cavity
-    elif electrodes is not None:
-        right_arm, left_arm, left_leg = electrodes[:3]
-        left = unit(left_arm - right_arm)
-        head = unit(reject(left_arm - left_leg, left))
-        toward_septum = TYPICAL.septal @ np.array([left, np.cross(head, left), head])
+    elif patient_axes is not None:
+        toward_septum = posed(Axis()).septal @ patient_axes
     else:
         toward_septum = centre - cavity
     across = reject(toward_septum, apical)
@@ -58,6 +62,5 @@ def find_frame(volume: Volume, boundary: Boundary, electrodes: Floats | None) ->
 
 def _opening_centre(boundary: Boundary) -> Floats:
     """The middle of the LV's rim, weighted by length."""
-    edges = boundary.triangles[boundary.labels == Surface.LV_ENDOCARDIUM][:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
-    ends = boundary.points[edges[matching_rows(edges) < 0]]
+    ends = boundary.points[rim_of(boundary.triangles[boundary.labels == Surface.LV_ENDOCARDIUM])]
     return np.average(ends.mean(axis=1), axis=0, weights=np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1))

@@ -6,7 +6,7 @@ from twin.anatomy import segments
 from twin.anatomy.heart import Heart
 from twin.errors import TwinError
 from twin.scenario.schema import Site
-from twin_solvers.arrays import Floats, Ints
+from twin_solvers.arrays import Floats, Ints, Mask
 
 NAMED = {
     "rv_apex": Site(ventricle="rv", apicobasal=0.1, rotational=5 / 6),
@@ -16,7 +16,12 @@ NAMED = {
     "lv_apex": Site(ventricle="lv", apicobasal=0, rotational=1 / 3),
     "lv_septum": Site(ventricle="lv", apicobasal=0.5, rotational=5 / 6),
     "lv_lateral": Site(ventricle="lv", apicobasal=0.6, rotational=1 / 3, transmural=0),
+    "lv_endocardial": Site(ventricle="lv", apicobasal=0.6, rotational=1 / 3),
+    "lv_basal": Site(ventricle="lv", apicobasal=0.85, rotational=1 / 3, transmural=0),
+    "his": Site(ventricle="rv", apicobasal=0.95, rotational=5 / 6),
+    "left_bundle": Site(ventricle="lv", apicobasal=0.8, rotational=5 / 6, transmural=0.5),
 }
+LEAD_SETS = {"biventricular": ("rv_apex", "lv_lateral"), "multipoint": ("rv_apex", "lv_lateral", "lv_basal")}
 _REACH = 10.0  # mm; a position further than this from the muscle is a mistake
 _LENGTH, _CIRCUMFERENCE, _THICKNESS = 90.0, 200.0, 10.0  # mm; rough sizes that weigh one coordinate against another
 
@@ -24,6 +29,8 @@ _LENGTH, _CIRCUMFERENCE, _THICKNESS = 90.0, 200.0, 10.0  # mm; rough sizes that 
 def locate(heart: Heart, site: Site) -> int:
     """The node at a site."""
     at = heart.coordinates
+    if site.name in LEAD_SETS:
+        raise TwinError(f"{site.name} stands for several sites. Name one.")
     site = NAMED[site.name] if site.name else site
     if site.xyz:
         distances = np.linalg.norm(heart.volume.points - site.xyz, axis=1)
@@ -54,8 +61,22 @@ def _layer(nodes: Ints, level: Floats, wanted: float) -> Ints:
     return nodes[level[nodes] == wanted] if wanted in (0, 1) else nodes
 
 
+def endocardial_nodes(heart: Heart, in_rv: Mask, apicobasal: Floats, rotational: Floats) -> Ints:
+    """The endocardial node at each of many places."""
+    found = np.empty(len(in_rv), int)
+    for side in np.unique(in_rv):
+        nodes = np.flatnonzero((heart.coordinates.transmural == 1) & (heart.coordinates.in_rv == side))
+        here = in_rv == side
+        found[here] = nodes[_mismatch(heart, nodes, apicobasal[here, None], rotational[here, None]).argmin(axis=1)]
+    return found
+
+
 def _nearest(heart: Heart, nodes: Ints, apicobasal: float, rotational: float, depth_error: Floats) -> int:
-    at = heart.coordinates
-    turn = (at.rotational[nodes] - rotational + 0.5) % 1 - 0.5
-    errors = (_LENGTH * (at.apicobasal[nodes] - apicobasal)) ** 2 + apicobasal * (_CIRCUMFERENCE * turn) ** 2
-    return int(nodes[(errors + (_THICKNESS * depth_error) ** 2).argmin()])
+    return int(nodes[(_mismatch(heart, nodes, apicobasal, rotational) + (_THICKNESS * depth_error) ** 2).argmin()])
+
+
+def _mismatch(heart: Heart, nodes: Ints, apicobasal: Floats | float, rotational: Floats | float) -> Floats:
+    """Roughly the squared distance along the wall, in mm²."""
+    turn = heart.coordinates.rotational[nodes] - rotational
+    rise = heart.coordinates.apicobasal[nodes] - apicobasal
+    return (_LENGTH * rise) ** 2 + apicobasal * (_CIRCUMFERENCE * (turn - np.rint(turn))) ** 2

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from twin_solvers.arrays import Floats, Ints
-from twin_solvers.mesh import area_vectors, cell_means
+from twin_solvers.mesh import area_vectors, cell_means, matching_rows
 
 
 class Surface(IntEnum):
@@ -57,3 +57,9 @@ class Boundary:
         for surface in Surface:
             labels[self.nodes(surface)] = surface
         return labels
+
+
+def rim_of(triangles: Ints) -> Ints:
+    """(edge, 2) the edges at which a surface ends."""
+    edges = triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
+    return edges[matching_rows(edges) < 0]

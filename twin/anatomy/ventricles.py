@@ -11,9 +11,9 @@ from twin.anatomy.surfaces import Boundary, Surface
 from twin.anatomy.volume import Volume, extract
 from twin.errors import TwinError, located
 from twin.io.mesh_file import MeshFile
-from twin.scenario.schema import Anatomy, Surfaces
+from twin.scenario.schema import Surfaces, Tags
 from twin_solvers import mesh as topology
-from twin_solvers.arrays import Floats, Mask
+from twin_solvers.arrays import Mask
 
 _CANDIDATE_REGIONS = 4  # the ventricles are among this many of the largest
 
@@ -25,27 +25,25 @@ class Ventricles:
     notes: tuple[str, ...] = ()
 
 
-def find_ventricles(mesh: MeshFile, points: Floats, anatomy: Anatomy) -> Ventricles:
-    """`points` are the file's, in mm."""
-    surfaces = anatomy.surfaces or named_surfaces(mesh)
-    if anatomy.tags:
+def find_ventricles(mesh: MeshFile, tags: Tags | None, given: Surfaces | None) -> Ventricles:
+    """The mesh is in mm."""
+    surfaces = given or named_surfaces(mesh)
+    if tags:
         with located("anatomy.tags"):
-            if not anatomy.tags.lv:
+            if not tags.lv:
                 raise TwinError("lv is missing. Give the left ventricle's tags.")
-            lv, rv = (mesh.tagged(anatomy.tags.field, tags) for tags in (anatomy.tags.lv, anatomy.tags.rv))
-        return _labelled(mesh, points, lv | rv, surfaces, lv if (lv ^ rv).any() and rv.any() else None)
+            lv, rv = (mesh.tagged(tags.field, wanted) for wanted in (tags.lv, tags.rv))
+        return _labelled(mesh, lv | rv, surfaces, lv if (lv ^ rv).any() and rv.any() else None)
     try:
-        return _labelled(mesh, points, np.ones(len(mesh.tets), bool), surfaces)
+        return _labelled(mesh, np.ones(len(mesh.tets), bool), surfaces)
     except TwinError:
-        if not anatomy.surfaces and (picked := _largest_two_chambers(mesh, points)):
+        if not given and (picked := _largest_two_chambers(mesh)):
             return picked
         raise
 
 
-def _labelled(
-    mesh: MeshFile, points: Floats, chosen: Mask, surfaces: Surfaces | None = None, lv: Mask | None = None
-) -> Ventricles:
-    volume = extract(points, mesh.tets, chosen)
+def _labelled(mesh: MeshFile, chosen: Mask, surfaces: Surfaces | None = None, lv: Mask | None = None) -> Ventricles:
+    volume = extract(mesh.points, mesh.tets, chosen)
     triangles, cells = topology.boundary(volume.tets)
     boundary = Boundary(volume.points, triangles, cells, np.zeros(len(cells), np.int8))
     if surfaces:
@@ -58,15 +56,15 @@ def _labelled(
     return Ventricles(volume, boundary, tuple(notes))
 
 
-def _largest_two_chambers(mesh: MeshFile, points: Floats) -> Ventricles | None:
+def _largest_two_chambers(mesh: MeshFile) -> Ventricles | None:
     """In a tagged whole heart, the largest pair of regions that each wall a cavity of their own."""
-    volumes = np.abs(topology.signed_volumes(points, np.ascontiguousarray(mesh.tets, np.int32)))
+    volumes = np.abs(topology.signed_volumes(mesh.points, np.ascontiguousarray(mesh.tets, np.int32)))
     for field, tags in mesh.tag_fields().items():
         values, index = np.unique(tags, return_inverse=True)
         largest = values[np.argsort(-np.bincount(index, volumes))[:_CANDIDATE_REGIONS]]
         for first, second in combinations(largest, 2) if len(values) > 2 else ():
             try:
-                found = _labelled(mesh, points, (tags == first) | (tags == second))
+                found = _labelled(mesh, (tags == first) | (tags == second))
             except TwinError:
                 continue
             boundary = found.boundary

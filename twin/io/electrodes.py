@@ -29,14 +29,14 @@ def read_electrodes(path: Path, unit: str | None = None) -> Floats:
     if missing := [name for name in ELECTRODES if name not in named]:
         raise TwinError(f"it has no row for {', '.join(missing)}. Give each as: name, x, y, z.")
     electrodes = [named[name] for name in ELECTRODES]
-    columns, header_unit = _coordinate_columns(rows, electrodes[0])
+    columns, header_unit = coordinate_columns(rows, electrodes[0])
     if unit and header_unit and unit != header_unit:
         raise TwinError(f"its header says {header_unit} but `units` says {unit}. Correct one.")
     positions, unit = numbers(electrodes, columns), unit or header_unit
     return positions * MILLIMETRES[unit or length_unit(pdist(positions).max(), _SPREAD, "the electrodes span")]
 
 
-def _coordinate_columns(rows: list[Row], sample: Row) -> tuple[list[int], str | None]:
+def coordinate_columns(rows: list[Row], sample: Row) -> tuple[list[int], str | None]:
     for row in rows:
         headings = [split_unit(cell, "|".join(MILLIMETRES)) for cell in row.cells]
         axes = [name for name, _ in headings]

@@ -20,7 +20,7 @@ class MeshFile:
     triangles: Ints = field(default_factory=lambda: np.empty((0, 3), int))
     triangle_data: Fields = field(default_factory=dict)
     surface_names: dict[str, int] = field(default_factory=dict)  # Gmsh's names for the triangles' physical tags
-    files: tuple[Path, ...] = ()  # all that were read
+    files: tuple[Path, ...] = field(default=(), compare=False)  # all that were read
 
     def tag_fields(self) -> Fields:
         """The cell fields that could be region tags."""

@@ -1,74 +1,117 @@
-"""Where and when a beat starts, and the activation that follows."""
+"""A train of beats, each meeting the tissue as the one before left it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twin.anatomy.heart import Heart
-from twin.anatomy.sites import locate
-from twin.errors import TwinError, located
+from twin.errors import TwinError
+from twin.physiology import restitution
 from twin.physiology.conduction import Pathways
-from twin.scenario.schema import Conduction, Site, Stimulus
-from twin_solvers.arrays import Floats, Ints
+from twin.physiology.stimuli import Source
+from twin.scenario.schema import Restitution
+from twin_solvers.arrays import Floats
+from twin_solvers.eikonal import EikonalSolver
 
-_SILENCED = {
-    "av_node": ("lv_anterior", "lv_posterior", "lv_septal", "rv_septal", "rv_moderator"),
-    "left_bundle": ("lv_anterior", "lv_posterior", "lv_septal"),
-    "right_bundle": ("rv_septal", "rv_moderator"),
-    "left_anterior_fascicle": ("lv_anterior",),
-    "left_posterior_fascicle": ("lv_posterior",),
-}
+_PURKINJE_APD = 1.1  # over the APD of the muscle beside it
 _LEAST_CAPTURED = 0.01  # share of the excitable nodes
+_LONGEST_BEAT = 10_000  # ms
+_RESTED = 0.995  # readiness above which the tissue counts as fully recovered
+_PASSES = 6
 
 
 @dataclass(frozen=True)
 class Pacing:
     """What became of one stimulus."""
 
+    key: str
     node: int
-    time: float  # ms from the first stimulus
-    captured: bool  # false if the wave got there first
+    time: float  # ms from the start of its beat
+    captured: bool  # false if the tissue was refractory, or the wave got there first
 
 
 @dataclass(frozen=True)
 class Activation:
-    times: Floats  # (node,) ms from the first stimulus; infinite where never activated
+    """One beat. It starts at its first pacing stimulus or its first activated muscle, whichever is earlier."""
+
+    start: float  # ms from the start of the first beat
+    times: Floats  # (node,) ms from `start`; infinite where not activated
+    tree_times: Floats  # (tree node,) likewise
+    apd: Floats  # (node,) ms
     pacing: tuple[Pacing, ...]
 
-
-def activate(heart: Heart, pathways: Pathways, conduction: Conduction, pacing: tuple[Stimulus, ...]) -> Activation:
-    paced = []
-    for index, stimulus in enumerate(pacing):
-        with located(f"pacing.{index}.site"):
-            paced.append((_captured_nodes(heart, pathways, stimulus), stimulus.at))
-    sources = paced + _fascicular_sources(heart, pathways, conduction)
-    if not sources:
-        raise TwinError("conduction.block: nothing starts the beat. Add pacing, or remove a block.")
-    first = min(time for _, time in sources)
-    onsets = np.concatenate([np.full(len(nodes), time - first) for nodes, time in sources])
-    times = pathways.solver.solve(np.concatenate([nodes for nodes, _ in sources]), onsets)
-    if np.isfinite(times[pathways.in_muscle]).sum() <= _LEAST_CAPTURED * pathways.in_muscle.sum():
-        raise TwinError("pacing: the stimuli capture nothing beyond an island in the scar. Move a site out of it.")
-    outcomes = (Pacing(int(nodes[0]), at - first, bool(times[nodes].max() > at - first - 0.01)) for nodes, at in paced)
-    return Activation(times, tuple(outcomes))
+    @property
+    def captured(self) -> bool:
+        return bool(np.isfinite(self.times).any())
 
 
-def _captured_nodes(heart: Heart, pathways: Pathways, stimulus: Stimulus) -> Ints:
-    """The excitable nodes under an electrode, nearest first."""
-    points = heart.volume.points
-    distances = np.linalg.norm(points - points[locate(heart, stimulus.site)], axis=1)
-    nodes = np.flatnonzero((distances <= stimulus.radius) & pathways.excitable)
-    if not len(nodes):
-        raise TwinError("the site lies in unexcitable scar and captures nothing. Move it, or give it a larger radius.")
-    return nodes[np.argsort(distances[nodes])]
+def spread(solver: EikonalSolver, sources: list[Source]) -> Floats:
+    onsets = np.concatenate([np.full(len(source.nodes), source.time) for source in sources])
+    return solver.solve(np.concatenate([source.nodes for source in sources]), onsets)
 
 
-def _fascicular_sources(heart: Heart, pathways: Pathways, conduction: Conduction) -> list[tuple[Ints, float]]:
-    silent = {name for block in conduction.block for name in _SILENCED[block]}
-    sources = []
-    for name, fascicle in conduction.fascicles:
-        if name not in silent and (name.startswith("lv") or heart.boundary.has_rv):
-            site = Site(ventricle=name[:2], apicobasal=fascicle.apicobasal, rotational=fascicle.rotational)
-            if pathways.excitable[node := locate(heart, site)]:
-                sources.append((np.array([node]), fascicle.at))
-    return sources
+def steady_state(
+    pathways: Pathways, resting_apd: Floats, heart_rate: float, keys: Restitution
+) -> tuple[Floats, Floats, EikonalSolver]:
+    """For the nodes of heart and tree: the APD at 60 a minute and the DI at this rate; and the solver at this rate."""
+    resting_apd = np.append(resting_apd, _PURKINJE_APD * resting_apd[pathways.tree.beside])
+    interval = restitution.steady_interval(60_000 / heart_rate, resting_apd, keys)
+    if interval.min() <= 0:
+        raise TwinError(
+            "rhythm.heart_rate: the tissue cannot follow this rate beat for beat. Lower it, or shorten the APD."
+        )
+    readiness = restitution.readiness(interval, keys)
+    return resting_apd, interval, pathways.rested if readiness.min() > _RESTED else pathways.solver(readiness)
+
+
+def activate(
+    pathways: Pathways, beats: list[list[Source]], resting_apd: Floats, heart_rate: float, keys: Restitution
+) -> list[Activation]:
+    resting_apd, interval, solver = steady_state(pathways, resting_apd, heart_rate, keys)
+    size, times, recovery = pathways.heart_nodes, spread(solver, beats[0]), np.full(len(interval), -np.inf)
+    _check_first_beat(pathways, times, beats[0], resting_apd)
+    activations: list[Activation] = []
+    for index, sources in enumerate(beats):
+        if index:
+            times = _into_recovering_tissue(pathways, sources, recovery, keys)
+            interval = np.where(np.isfinite(times), times, 0) - recovery
+        apd = restitution.apd_after(interval, resting_apd, keys)
+        pacing = [source for source in sources if source.electrode is not None]
+        start = min([float(times[:size].min())] + [source.time for source in pacing])
+        start = start if np.isfinite(start) else sources[0].time
+        outcomes = tuple(
+            Pacing(s.key, s.electrode or 0, s.time - start, bool((np.abs(times[s.nodes] - s.time) < 0.01).any()))
+            for s in pacing
+        )
+        activations.append(Activation(start, times[:size] - start, times[size:] - start, apd[:size], outcomes))
+        recovery = np.where(np.isfinite(times), times + apd, recovery)
+    return [replace(activation, start=activation.start - activations[0].start) for activation in activations]
+
+
+def _check_first_beat(pathways: Pathways, times: Floats, sources: list[Source], apd: Floats) -> None:
+    reached = np.isfinite(times[: pathways.heart_nodes])
+    if (reached & pathways.in_muscle).sum() <= _LEAST_CAPTURED * pathways.in_muscle.sum():
+        if all(source.electrode is None for source in sources):
+            raise TwinError("conduction.block: no wave reaches the muscle. Add pacing, or remove a block.")
+        raise TwinError("pacing: the stimuli capture nothing beyond a block or an island in the scar. Move a site.")
+    if np.ptp(times[np.isfinite(times)]) > _LONGEST_BEAT:
+        raise TwinError(f"conduction.speed: activation takes over {_LONGEST_BEAT // 1000} s. Raise the speeds.")
+    for source in sources:
+        if source.key and source.time > (times + apd)[source.nodes].max():
+            raise TwinError(f"{source.key}.at: this would start a second beat. Use rhythm.extrastimuli for that.")
+
+
+def _into_recovering_tissue(pathways: Pathways, sources: list[Source], recovery: Floats, keys: Restitution) -> Floats:
+    """Speed depends on the DI and the DI on the arrival, so the two are iterated. What is still refractory blocks."""
+    sources = [Source(source.nodes[recovery[source.nodes] <= source.time], source.time) for source in sources]
+    if not any(len(source.nodes) for source in sources):
+        return np.full(len(recovery), np.inf)
+    times, readiness = spread(pathways.rested, sources), np.ones(len(recovery))
+    for step in range(_PASSES):
+        wanted = restitution.readiness(np.where(np.isfinite(times), times, 1e9) - recovery, keys)
+        if np.abs(wanted - readiness).max() < 1 - _RESTED:
+            break
+        readiness += (wanted - readiness) * (0.6 if step else 1)
+        times = spread(pathways.solver(readiness), sources)
+    if (refractory := times < recovery).any():
+        times = spread(pathways.solver(np.where(refractory, 0, readiness)), sources)
+    return times

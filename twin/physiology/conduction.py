@@ -1,14 +1,19 @@
-"""The medium that the wave travels in: anisotropic muscle under a fast endocardial layer."""
+"""The medium that the wave travels in: anisotropic muscle, a fast endocardial layer and the His-Purkinje tree.
+
+Its nodes are the heart's, followed by the tree's.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from twin.anatomy.heart import Heart
 from twin.anatomy.surfaces import ENDOCARDIA
+from twin.physiology.purkinje import Tree, grow_tree
 from twin.scar.tissue import Tissue
-from twin.scenario.schema import FastLayer, Speeds
-from twin_solvers.arrays import Mask
+from twin.scenario.schema import Conduction
+from twin_solvers.arrays import Floats, Ints, Mask
 from twin_solvers.eikonal import EikonalSolver
 from twin_solvers.mesh import cell_means
 from twin_solvers.stiffness import fibre_tensors
@@ -16,22 +21,86 @@ from twin_solvers.stiffness import fibre_tensors
 
 @dataclass(frozen=True)
 class Pathways:
-    solver: EikonalSolver
-    in_muscle: Mask  # (node,) part of an excitable cell
-    excitable: Mask  # (node,) that, or part of the fast layer
+    heart: Heart
+    tree: Tree
+    muscle_speeds: Floats  # (3,) fibre, sheet and normal
+    cell_shares: Floats  # (cell,) of those speeds
+    triangles: Ints
+    triangle_speeds: Floats
+    edges: Ints
+    edge_times: Floats
+
+    @property
+    def heart_nodes(self) -> int:
+        return len(self.heart.volume.points)
+
+    @cached_property
+    def in_muscle(self) -> Mask:
+        """(heart node,) part of an excitable cell."""
+        return np.bincount(self.heart.volume.tets[self.cell_shares > 0].ravel(), minlength=self.heart_nodes) > 0
+
+    @cached_property
+    def excitable(self) -> Mask:
+        """(heart node,) that, or part of the fast layer."""
+        return self.in_muscle | (
+            np.bincount(self.triangles[self.triangle_speeds > 0].ravel(), minlength=self.heart_nodes) > 0
+        )
+
+    @cached_property
+    def rested(self) -> EikonalSolver:
+        return self.solver(None)
+
+    def solver(self, readiness: Floats | None) -> EikonalSolver:
+        """`readiness` is each node's share of its rested speed. An element that has a node at 0 does not conduct."""
+
+        def shares(cells: Ints) -> Floats | float:
+            return (
+                1.0
+                if readiness is None
+                else cell_means(cells, readiness) * (cell_means(cells, 1.0 * (readiness == 0)) == 0)
+            )
+
+        volume, fibres = self.heart.volume, self.heart.fibres
+        # A cable is given by its time, so the tree's nodes are put anywhere distinct.
+        points = np.vstack([volume.points, volume.points.max(axis=0) + 1 + np.arange(len(self.tree.points))[:, None]])
+        lengths = np.linalg.norm(points[self.edges[:, 0]] - points[self.edges[:, 1]], axis=1)
+        return EikonalSolver(
+            points,
+            volume.tets,
+            fibre_tensors(
+                fibres.fibre, fibres.sheet, self.muscle_speeds**2, (self.cell_shares * shares(volume.tets)) ** 2
+            ),
+            triangles=self.triangles,
+            triangle_speeds=self.triangle_speeds * shares(self.triangles),
+            edges=self.edges,
+            edge_speeds=lengths / np.maximum(self.edge_times, 0.01) * shares(self.edges),
+        )
 
 
-def build_pathways(heart: Heart, tissue: Tissue, speeds: Speeds, layer: FastLayer) -> Pathways:
-    volume, boundary, slowing = heart.volume, heart.boundary, tissue.speeds
-    squared = np.array([speeds.fibre, speeds.sheet, speeds.normal]) ** 2
-    tensors = fibre_tensors(heart.fibres.fibre, heart.fibres.sheet, squared, slowing**2)
+def build_pathways(heart: Heart, tissue: Tissue, keys: Conduction) -> Pathways:
+    boundary, size, left = heart.boundary, len(heart.volume.points), 1 - keys.slowing
+    cell_shares = tissue.speeds
+    lining = np.where(tissue.scar.endocardium_survives, 1.0, cell_shares[boundary.cells])
     fast = np.isin(boundary.labels, ENDOCARDIA)
-    fast &= cell_means(boundary.triangles, heart.coordinates.apicobasal) < layer.extent
-    triangles = boundary.triangles[fast]
-    layer_speeds = layer.speed * np.where(tissue.scar.endocardium_survives, 1, slowing[boundary.cells[fast]])
-    in_muscle = np.zeros(len(volume.points), bool)
-    in_muscle[volume.tets[slowing > 0]] = True
-    excitable = in_muscle.copy()
-    excitable[triangles[layer_speeds > 0]] = True
-    solver = EikonalSolver(volume.points, volume.tets, tensors, triangles=triangles, triangle_speeds=layer_speeds)
-    return Pathways(solver, in_muscle, excitable)
+    fast &= cell_means(boundary.triangles, heart.coordinates.apicobasal) < keys.endocardium.extent
+
+    tree = grow_tree(heart, keys.purkinje, keys.fascicles, keys.block)
+    alive = np.zeros(size)
+    np.maximum.at(alive, boundary.triangles, lining[:, None])
+    nodes, parents, alive = np.arange(len(tree.points)), tree.layout.parents, left * alive[tree.beside]
+    edges = np.vstack([size + np.stack([nodes, parents], axis=1)[1:], np.stack([size + nodes, tree.beside], axis=1)])
+    times = np.concatenate([tree.cable_times[1:], tree.junction_times])
+    shares = np.concatenate([np.minimum(alive, alive[parents])[1:], alive])
+    conducting = np.isfinite(times) & (shares > 0)
+    speeds = left * np.array([keys.speed.fibre, keys.speed.sheet, keys.speed.normal])
+    layer_speeds = left * keys.endocardium.speed * lining[fast]
+    return Pathways(
+        heart,
+        tree,
+        speeds,
+        cell_shares,
+        boundary.triangles[fast],
+        layer_speeds,
+        edges[conducting],
+        times[conducting] / shares[conducting],
+    )

@@ -1,6 +1,6 @@
 """Building blocks of the scenario schema."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -60,3 +60,10 @@ Integer = Annotated[int, BeforeValidator(_no_booleans)]
 Word = Annotated[Item, BeforeValidator(_word)]  # a choice, in any letter case
 Several = Annotated[tuple[Item, ...], BeforeValidator(_as_list)]  # a list, or one item alone
 Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+LengthUnit = Word[Literal["mm", "cm", "m", "um"]]
+Segment = Annotated[Integer, Field(ge=1, le=17)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Speed = Annotated[Number, Field(ge=0.05, le=5)]
+Angle = Annotated[Number, Field(ge=-90, le=90)]
+Time = Annotated[Number, Field(ge=-1000, le=1000)]
+Conductivity = Annotated[Number, Field(ge=0.001, le=2)]

@@ -30,6 +30,10 @@ class Case:
     settings: Settings
     swept: dict[str, Any]
 
+    def is_among(self, names: tuple[str, ...]) -> bool:
+        """An empty list stands for all cases."""
+        return not names or self.name in names or self.family in names
+
     @property
     def place(self) -> str:
         """How errors refer to it."""
@@ -54,7 +58,7 @@ class Study:
 
     def path(self, name: str) -> Path:
         path = self.folder / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111 (never raises)
-        if not path.exists() and not any(path.with_name(path.name + end).exists() for end in (".pts", ".bpts")):
+        if not path.exists() and not any(path.with_name(path.name + end).exists() for end in (".pts", ".bpts", ".hea")):
             raise TwinError("no such file. Paths are relative to the scenario file.")
         return path
 
@@ -69,6 +73,8 @@ class Study:
         for recording, given in zip(shared["clinical_ecg"], self.shared.clinical_ecg, strict=True):
             if given.case:
                 recording["case"] = self.cases[self.shows(given).index(True)].name
+        if search := self.shared.search:
+            shared["search"]["cases"] = [case.name for case in self.cases if case.is_among(search.cases)]
         return shared | {"reference": self.cases[self.reference].name, "cases": cases}
 
 
@@ -129,6 +135,7 @@ def _check_references(shared: Shared, cases: tuple[Case, ...]) -> None:
         raise TwinError("sweep: a value is repeated, so two cases have one name. Keep one.")
     names = dict.fromkeys([case.family for case in cases] + [case.name for case in cases])
     mentions = [("reference", shared.reference)] + [("clinical_ecg.case", r.case) for r in shared.clinical_ecg]
+    mentions += [("search.cases", name) for name in (shared.search.cases if shared.search else ())]
     for key, name in mentions:
         if name is not None and name not in names:
             raise TwinError(f"{key}: there is no case '{name}'. {suggest(name, list(names)[:20])}")

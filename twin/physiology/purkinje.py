@@ -1,0 +1,126 @@
+"""The His-Purkinje tree.
+
+It is grown once in ventricular coordinates and then laid on each heart, so every mesh gets the same branches.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from twin.anatomy.coordinates import ANTERIOR_JUNCTION, MID_SEPTUM
+from twin.anatomy.heart import Heart
+from twin.anatomy.sites import endocardial_nodes
+from twin.scenario.schema import Block, Fascicles, Purkinje
+from twin_solvers.arrays import Floats, Ints, unit
+
+HIS, LEFT_BUNDLE = 0, 2  # tree nodes
+_LEFT_FORK, _RIGHT_FORK = 0.8, 0.5  # apicobasal coordinates at which the bundles divide
+_JUNCTIONS = 120  # that would cover a whole ventricle; about 8 mm apart
+_SEPTAL_EXTENT = {"lv": 0.65, "rv": 0.35}  # above this the bundles are insulated from the septum
+_DIRECTNESS = 0.6  # 0 grows the shortest network, and 1 the quickest
+_STANDOFF = 0.5  # mm between a cable and the endocardium
+_BRANCHES = {
+    "left_bundle": ("lv_anterior", "lv_posterior", "lv_septal"),
+    "right_bundle": ("rv_septal", "rv_moderator"),
+    "left_anterior_fascicle": ("lv_anterior",),
+    "left_posterior_fascicle": ("lv_posterior",),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each is (tree node,). A node's cable runs to its parent; the His bundle is its own parent."""
+
+    in_rv: np.ndarray
+    apicobasal: Floats
+    rotational: Floats
+    parents: Ints
+    branches: np.ndarray  # the name of the bundle or fascicle
+    is_junction: np.ndarray
+
+
+@dataclass(frozen=True)
+class Tree:
+    layout: Layout
+    points: Floats  # (tree node, 3) mm
+    beside: Ints  # (tree node,) the nearest endocardial node
+    cable_times: Floats  # (tree node,) ms to the parent; infinite where blocked
+    junction_times: Floats  # (tree node,) ms into the muscle; infinite where there is no junction or it is blocked
+    hv_interval: float  # ms from the His bundle to the first muscle, without any block
+
+
+def grow_tree(heart: Heart, keys: Purkinje, fascicles: Fascicles, blocks: tuple[Block, ...]) -> Tree:
+    layout = _layout(keys.lv_extent, keys.rv_extent, fascicles, heart.boundary.has_rv)
+    beside = endocardial_nodes(heart, layout.in_rv, layout.apicobasal, layout.rotational)
+    points = heart.volume.points[beside] + _STANDOFF * unit(heart.frame.centre - heart.volume.points[beside])
+    lengths = np.linalg.norm(points - points[layout.parents], axis=1)
+    in_network = layout.is_junction[layout.parents]
+    cables = lengths / np.where(in_network, keys.network_speed, keys.bundle_speed)
+    junctions = np.where(layout.is_junction, keys.junction_delay, np.inf)
+    starts = layout.branches != layout.branches[layout.parents]
+    for name, fascicle in fascicles:
+        cables[starts & (layout.branches == name)] += fascicle.delay
+    arrivals = np.zeros(len(cables))
+    for node in range(1, len(cables)):  # parents come first
+        arrivals[node] = arrivals[layout.parents[node]] + cables[node]
+    hv_interval = float((arrivals + junctions).min())
+    for block in blocks:
+        below = _BRANCHES.get(block.site, ())
+        if block.level == "distal":
+            junctions[np.isin(layout.branches, below)] += block.delay or np.inf
+        else:
+            cables[starts & (layout.branches == (below[0] if len(below) == 1 else block.site))] += block.delay or np.inf
+    return Tree(layout, points, beside, cables, junctions, hv_interval)
+
+
+@lru_cache(maxsize=8)
+def _layout(lv_extent: float, rv_extent: float, fascicles: Fascicles, has_rv: bool) -> Layout:
+    nodes: list[tuple[bool, float, float, int, str, bool]] = [(False, 1.0, MID_SEPTUM, HIS, "his", False)]
+
+    def run_to(parent: int, branch: str, apicobasal: float, rotational: float, steps: int, ends: bool = False) -> int:
+        _, start, turn, *_ = nodes[parent]
+        sweep = (rotational - turn + 0.5) % 1 - 0.5
+        for step in range(1, steps + 1):
+            place = start + (apicobasal - start) * step / steps, (turn + sweep * step / steps) % 1
+            nodes.append((branch.startswith("r"), *place, parent, branch, ends and step == steps))
+            parent = len(nodes) - 1
+        return parent
+
+    for side, bundle, level, extent in (
+        ("lv", "left_bundle", _LEFT_FORK, lv_extent),
+        ("rv", "right_bundle", _RIGHT_FORK, rv_extent),
+    )[: 1 + has_rv]:
+        fork, attached = run_to(HIS, bundle, level, MID_SEPTUM, 2), []
+        for name in _BRANCHES[bundle]:
+            end = getattr(fascicles, name)
+            steps = 1 if name == "rv_moderator" else 3  # the moderator band crosses the cavity
+            attached.append(run_to(fork, name, end.apicobasal, end.rotational, steps, ends=True))
+        # Prim's algorithm, with part of the path from the fascicle's end added to the cost.
+        free, paths = _junction_sites(extent, _SEPTAL_EXTENT[side]), [0.0] * len(attached)
+        while len(free):
+            gaps = cdist(_on_cup(np.array([nodes[node][1:3] for node in attached])), _on_cup(free))
+            parent, child = np.unravel_index((gaps + _DIRECTNESS * np.array(paths)[:, None]).argmin(), gaps.shape)
+            nodes.append(
+                (side == "rv", free[child, 0], free[child, 1], attached[parent], nodes[attached[parent]][4], True)
+            )
+            attached.append(len(nodes) - 1)
+            paths.append(paths[parent] + gaps[parent, child])
+            free = np.delete(free, child, axis=0)
+    return Layout(*map(np.array, zip(*nodes, strict=True)))
+
+
+def _junction_sites(extent: float, septal_extent: float) -> Floats:
+    """(junction, 2) apicobasal and rotational coordinates, evenly spread by a golden-angle spiral."""
+    count = np.arange(_JUNCTIONS) + 0.5
+    apicobasal, rotational = (count / _JUNCTIONS) ** 0.65, count * (np.sqrt(5) - 1) / 2 % 1
+    reached = apicobasal <= np.where(rotational > ANTERIOR_JUNCTION, min(septal_extent, extent), extent)
+    return np.stack([apicobasal, rotational], axis=1)[reached]
+
+
+def _on_cup(places: Floats) -> Floats:
+    """Positions in mm on a ventricle of the usual size."""
+    apicobasal, angle = places[:, 0], 2 * np.pi * places[:, 1]
+    radius = 25 * np.sin(np.minimum(apicobasal / 0.6, 1) * np.pi / 2)
+    return np.stack([radius * np.cos(angle), radius * np.sin(angle), 72 * apicobasal**1.4], axis=1)

@@ -1,0 +1,112 @@
+"""The keys that describe the heart."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from twin.scenario.fields import Angle, Integer, LengthUnit, Name, Number, Section, Several, Word, refusal
+
+
+class Tags(Section):
+    """Which tagged regions of the mesh are the ventricles. All other cells are left out."""
+
+    field: Name | None = None
+    """The cell field that holds the tags; needed only if the mesh has several."""
+    lv: Several[Integer] = ()
+    """Tags of the left ventricle."""
+    rv: Several[Integer] = ()
+    """Tags of the right ventricle."""
+
+
+class Surfaces(Section):
+    """The mesh's own surface labels. Whatever they leave out is the base."""
+
+    field: Name
+    """The field, on nodes or on boundary triangles, that holds the labels."""
+    epicardium: Several[Integer]
+    """Labels of the epicardium."""
+    lv_endocardium: Several[Integer]
+    """Labels of the LV endocardium."""
+    rv_endocardium: Several[Integer] = ()
+    """Labels of the RV endocardium, its septal side included."""
+
+
+class Fibres(Section):
+    """Fibre and sheet directions: the mesh's own if it has them, else by rule."""
+
+    source: Word[Literal["auto", "rule"]] = "auto"
+    """`rule` ignores fibres that come with the mesh."""
+    file: Name | None = None
+    """A separate file of fibres: `.lon`, `.blon`, or a mesh or point cloud in the mesh's frame and unit."""
+    field: Name | None = None
+    """The node or cell field with the fibres, unless it has a usual name such as `fibre`, `fibers` or `f0`."""
+    sheet_field: Name | None = None
+    """Likewise for the sheets (`sheet`, `s0`)."""
+    helix: tuple[Angle, Angle] = (60, -60)
+    """The rule's helix angle at the endocardium and the epicardium."""
+    sheet: tuple[Angle, Angle] = (-65, 25)
+    """The rule's sheet angle, from the transmural direction, at the endocardium and the epicardium."""
+
+
+class Shape(Section):
+    """The clinical numbers that shape the reference heart. Each is an average adult's when absent."""
+
+    lv_volume: Annotated[Number, Field(ge=60, le=350)] | None = None
+    """LV end-diastolic volume in ml."""
+    rv_volume: Annotated[Number, Field(ge=60, le=280)] | None = None
+    """RV end-diastolic volume in ml."""
+    lv_wall: Annotated[Number, Field(ge=5, le=20)] | None = None
+    """Thickness of the LV's free wall."""
+    septum: Annotated[Number, Field(ge=5, le=25)] | None = None
+    """Thickness of the septum."""
+    rv_wall: Annotated[Number, Field(ge=3, le=8)] | None = None
+    """Thickness of the RV's free wall."""
+    apex_wall: Annotated[Number, Field(ge=3, le=15)] | None = None
+    """Thickness at the LV apex."""
+    sphericity: Annotated[Number, Field(ge=0.45, le=0.9)] | None = None
+    """The LV cavity's width over its length."""
+
+
+class Axis(Section):
+    """How a heart with no patient frame lies in the chest."""
+
+    frontal: Annotated[Number, Field(ge=-30, le=80)] = 38
+    """The long axis below the leftward direction, seen from the front."""
+    transverse: Annotated[Number, Field(ge=0, le=80)] = 46
+    """The long axis in front of the leftward direction, seen from above."""
+    roll: Annotated[Number, Field(ge=-60, le=60)] = 0
+    """A turn about the long axis; positive brings the RV upward."""
+
+
+class Anatomy(Section):
+    """The heart, from one of `mesh`, `surface` or `shape`; the reference heart when absent. Cases cannot change it."""
+
+    mesh: Name | None = None
+    """A tetrahedral mesh."""
+    surface: Several[Name] = ()
+    """A surface of the ventricular muscle to fill with tetrahedra: one file, or its parts (`*` matches any name)."""
+    shape: Shape | None = None
+    units: LengthUnit | None = None
+    """The file's unit; read from the heart's size when absent."""
+    resolution: Annotated[Number, Field(ge=0.7, le=3)] | None = None
+    """Mean edge length where we make the tetrahedra; 1.5 when absent."""
+    frame: Word[Literal["lps", "ras"]] | None = None
+    """The patient frame that the file is in. Without it or electrodes, the heart is posed by `axis`."""
+    axis: Axis = Axis()
+    tags: Tags | None = None
+    surfaces: Surfaces | None = None
+    fibres: Fibres = Fibres()
+
+    @model_validator(mode="after")
+    def _no_idle_keys(self) -> Self:
+        sources = [key for key in ("mesh", "surface", "shape") if getattr(self, key)]
+        if len(sources) > 1:
+            raise refusal(f"{' and '.join(sources)} each give the heart. Keep one.")
+        source = sources[0] if sources else "shape"
+        needs = {"resolution": ("surface", "shape"), "tags": ("mesh",)}
+        for key, allowed in (needs | dict.fromkeys(("units", "surfaces", "frame"), ("mesh", "surface"))).items():
+            if getattr(self, key) and source not in allowed:
+                raise refusal(f"this applies only to anatomy.{' or anatomy.'.join(allowed)}. Remove it.", key)
+        if self.frame and self.axis != Axis():
+            raise refusal("a heart in a patient frame keeps its own axis. Remove one of the two keys.", "axis")
+        return self

@@ -1,0 +1,143 @@
+"""The keys that say how the wave spreads and how the muscle recovers."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from twin.scenario.fields import (
+    Number,
+    Section,
+    Several,
+    Share,
+    Speed,
+    Word,
+    over,
+    refusal,
+    shorthand,
+)
+
+Gradient = Annotated[Number, Field(ge=-200, le=200)]
+
+
+class Fascicle(Section):
+    """Where a fascicle ends and starts to branch over the endocardium."""
+
+    apicobasal: Share
+    """0 at the apex, 1 at the base."""
+    rotational: Share
+    """As for a site."""
+    delay: Annotated[Number, Field(ge=0, le=200)]
+    """Time on top of what its length takes."""
+
+
+def _fascicle(apicobasal: float, rotational: float, delay: float) -> Any:
+    return Field(default=Fascicle(apicobasal=apicobasal, rotational=rotational, delay=delay))
+
+
+class Fascicles(Section):
+    """The three ends of the left bundle and the two of the right."""
+
+    lv_anterior: Fascicle = _fascicle(0.65, 0.55, 0)
+    lv_posterior: Fascicle = _fascicle(0.40, 0.08, 0)
+    lv_septal: Fascicle = _fascicle(0.45, 0.83, 0)
+    rv_septal: Fascicle = _fascicle(0.25, 0.80, 0)
+    rv_moderator: Fascicle = _fascicle(0.40, 0.45, 0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_other_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        usual = {name: field.default.model_dump() for name, field in cls.model_fields.items()}
+        return {name: over(usual.get(name, {}), value) for name, value in given.items()}
+
+
+class Speeds(Section):
+    """Conduction speeds in healthy muscle."""
+
+    fibre: Speed = 0.65
+    """Along the fibres."""
+    sheet: Speed = 0.3
+    """Across the fibres, within the sheets."""
+    normal: Speed = 0.3
+    """Across the sheets."""
+
+
+class FastLayer(Section):
+    """The fast endocardial layer, which stands for the finest Purkinje fibres."""
+
+    speed: Speed = 1.2
+    """The same in all directions along the surface."""
+    extent: Share = 0.9
+    """The apicobasal coordinate up to which it reaches; 0 removes it."""
+
+
+class Purkinje(Section):
+    """The His-Purkinje tree. It conducts both ways."""
+
+    bundle_speed: Speed = 3
+    """In the bundles and fascicles."""
+    network_speed: Speed = 2
+    """In the branches between a fascicle's end and its junctions."""
+    junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 5
+    """To cross a Purkinje-muscle junction, either way."""
+    lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.75
+    """The apicobasal coordinate up to which the LV's free wall has junctions."""
+    rv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.75
+    """Likewise for the RV's."""
+
+
+class Block(Section):
+    """A conduction block; the site alone will do for a complete, proximal one."""
+
+    site: Word[Literal["av_node", "left_bundle", "right_bundle", "left_anterior_fascicle", "left_posterior_fascicle"]]
+    """What is blocked."""
+    level: Word[Literal["proximal", "distal"]] = "proximal"
+    """`proximal` is where the branch starts, so pacing below it bypasses the block. `distal` is at its junctions."""
+    delay: Annotated[Number, Field(gt=0, le=500)] | None = None
+    """How long the wave is held up; for ever when absent."""
+
+    @model_validator(mode="after")
+    def _av_node_has_one_level(self) -> Self:
+        if self.site == "av_node" and self.level == "distal":
+            raise refusal("for a block below the His bundle, block both bundles.", "level")
+        return self
+
+
+class Conduction(Section):
+    """How the wave starts and spreads."""
+
+    block: Several[Annotated[Block, shorthand("site")]] = ()
+    slowing: Annotated[Number, Field(ge=0, le=0.9)] = 0
+    """Diffuse slowing: the share of every speed that is lost, in muscle and conduction system alike."""
+    speed: Speeds = Speeds()
+    endocardium: FastLayer = FastLayer()
+    purkinje: Purkinje = Purkinje()
+    fascicles: Fascicles = Fascicles()
+
+
+class Restitution(Section):
+    """How a short diastolic interval (DI) shortens the APD and slows the wave."""
+
+    apd_exponent: Annotated[Number, Field(ge=0, le=0.6)] = 0.26
+    """APD goes with (DI + 20 ms) to this power. The default follows Fridericia's QT correction."""
+    speed_loss: Annotated[Number, Field(ge=0, le=0.9)] = 0.5
+    """The share of the speed that is lost at DI 0."""
+    speed_recovery: Annotated[Number, Field(ge=5, le=300)] = 50
+    """The time constant with which that loss fades."""
+
+
+class Repolarization(Section):
+    """Action potential duration (APD, to 90% repolarisation) at 60 beats a minute, and its linear gradients."""
+
+    apd: Annotated[Number, Field(ge=100, le=600)] = 300
+    """APD in the middle of every gradient."""
+    transmural: Gradient = 30
+    """APD on the endocardium minus that on the epicardium."""
+    apicobasal: Gradient = 30
+    """APD at the base minus that at the apex."""
+    interventricular: Gradient = 0
+    """APD at the far side of the RV minus that at the far side of the LV."""
+    anteroposterior: Gradient = 0
+    """APD in the anterior wall minus that in the inferior wall."""
+    restitution: Restitution = Restitution()

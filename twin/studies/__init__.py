@@ -1,0 +1,1 @@
+"""Questions that take many beats to answer."""
