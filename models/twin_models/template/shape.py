@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 LIMITS = {
-    "lv_volume": (30.0, 500.0),
-    "rv_volume": (30.0, 400.0),
-    "lv_wall": (4.0, 25.0),
-    "septum": (4.0, 30.0),
-    "rv_wall": (2.0, 10.0),
-    "apex_wall": (2.0, 20.0),
+    "lv_volume": (40.0, 450.0),
+    "rv_volume": (40.0, 350.0),
+    "lv_wall": (4.0, 22.0),
+    "septum": (4.0, 28.0),
+    "rv_wall": (2.5, 9.0),
+    "apex_wall": (2.0, 15.0),
     "sphericity": (0.4, 0.95),
 }
 
@@ -19,8 +19,8 @@ class Shape:
 
     lv_volume: float = 135.0  # ml of cavity, up to the basal cut
     rv_volume: float = 135.0
-    lv_wall: float = 8.5  # mm
-    septum: float = 9.0
+    lv_wall: float = 8.0  # mm
+    septum: float = 8.5
     rv_wall: float = 4.0
     apex_wall: float = 4.5
     sphericity: float = 0.6  # the LV cavity's widest diameter over its length

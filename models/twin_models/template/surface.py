@@ -11,10 +11,9 @@ from twin_models.template.rows import Array, Ints, arc_lengths, even_rows, resam
 from twin_models.template.shape import Shape
 from twin_models.template.walls import HORN_RADIUS, Heart, LeftVentricle, angle_of
 
-_EDGE = 3.2  # mm between the vertices of a row, on the heart that sets the layout
-_EPICARDIAL_ROWS, _LV_ROWS, _FREE_WALL_ROWS, _SEPTAL_ROWS = 40, 34, 22, 17
+_EDGE = 3.6  # mm between the vertices of a row, on the heart that sets the layout
+_EPICARDIAL_ROWS, _LV_ROWS, _FREE_WALL_ROWS, _SEPTAL_ROWS = 35, 30, 20, 16
 _HORN_TIP = _FREE_WALL_ROWS + 2  # the row of the RV that runs along the tip of its horn
-_RV_DEPTHS = (1.0, 160.0)  # mm
 
 
 class Label(IntEnum):
@@ -41,12 +40,13 @@ class Volumes:
 def build(shape: Shape) -> Template:
     lv = LeftVentricle(shape)
     layout = _layout()
-    low, high = _RV_DEPTHS
-    depth, last = 35.0, None
+    low, high = lv.rv_depths
+    depth, last = min(31.0, high), None
     for _ in range(20):  # secant steps; the volume is nearly quadratic in the depth
         points = _place(Heart(lv, depth), layout.segments)[0][layout.kept]
         volume = measure(points).rv
         if abs(volume / shape.rv_volume - 1) < 1e-3:
+            _refuse_folded_base(shape, points[layout.triangles[layout.labels == Label.BASE]])
             return Template(points, layout.triangles, layout.labels)
         if depth == (low if volume > shape.rv_volume else high):
             break
@@ -58,6 +58,14 @@ def build(shape: Shape) -> Template:
         f"rv_volume is {shape.rv_volume:g} ml; the nearest that fits on an LV of {shape.lv_volume:g} ml "
         f"with these walls is {volume:.0f} ml"
     )
+
+
+def _refuse_folded_base(shape: Shape, corners: Array) -> None:
+    if np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, 2].min() <= 0:
+        raise ValueError(
+            f"rv_wall is {shape.rv_wall:g} mm, too thin to join an RV of {shape.rv_volume:g} ml to an LV of "
+            f"{shape.lv_volume:g} ml with these walls; thicken it"
+        )
 
 
 def measure(points: Array) -> Volumes:
@@ -108,7 +116,7 @@ def _place(heart: Heart, segments: dict[str, list[int]] | None) -> tuple[Array, 
     ahead = tips + (heart.lv.shape.rv_wall + HORN_RADIUS) * unit(2 * tips - horn[1, [0, -1]] - horn[3, [0, -1]])
     level = np.linspace(0, 1, 61)[:, None]
     for name, wall, (inferior, anterior), rows in (
-        ("epi", heart.epicardium, angle_of(ahead) + (0.04, -0.04), _EPICARDIAL_ROWS),
+        ("epi", heart.epicardium, angle_of(ahead) + np.array([0.04, -0.04]), _EPICARDIAL_ROWS),
         ("lv", heart.lv.point, angle_of(ahead), _LV_ROWS),
     ):
         for side, start, end in (("septal", anterior, inferior), ("lateral", inferior, anterior + 2 * np.pi)):
@@ -117,7 +125,9 @@ def _place(heart: Heart, segments: dict[str, list[int]] | None) -> tuple[Array, 
 
     # The base is three walls that meet at two junctions. A row along the middle of each halves its long triangles.
     sides = _basal_walls(patches)
-    junctions = (tips[::-1] + sides["septum"][1][[0, -1]] + sides["rv wall"][0][[0, -1]]) / 3
+    # Close to the horn, a junction is in sight of its whole tip however thick the LV is.
+    inner, outer = sides["septum"][1][[0, -1]] - tips[::-1], sides["rv wall"][0][[0, -1]] - tips[::-1]
+    junctions = tips[::-1] + 0.45 * outer + HORN_RADIUS * unit(inner)
     for name, (left, right) in sides.items():
         middle = (resample(left, 60) + resample(right, 60)) / 2
         ends = junctions[::-1] if name == "lv wall" else junctions
@@ -141,7 +151,8 @@ def _basal_walls(patches: dict[str, list[np.ndarray]]) -> dict[str, tuple[np.nda
 
 @cache
 def _layout() -> _Layout:
-    placed, patches = _place(Heart(LeftVentricle(Shape()), rv_depth=35.0), None)
+    ordinary = Shape(135, 135, 8.5, 9, 4, 4.5, 0.6)  # spelled out, so that new defaults do not renumber the vertices
+    placed, patches = _place(Heart(LeftVentricle(ordinary), rv_depth=31.0), None)
     # Points that coincide, on the seams between patches, become one vertex.
     first = np.arange(len(placed))
     stops = np.cumsum([len(row) for rows in patches.values() for row in rows])

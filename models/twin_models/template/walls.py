@@ -20,7 +20,7 @@ _BASAL_NARROWING = 0.05  # of its radius
 _APICAL_TAPER = 0.42  # the level at which the walls reach their full thickness
 _HALF_WRAP = np.radians(68)
 _RV_SHORTFALL = 0.12  # of the LV cavity's length, between the tips of the two cavities
-_GROOVE_SOFTNESS = 3.5  # mm
+_GROOVE_SOFTNESS = 5.0  # mm
 
 _LEVELS = np.linspace(0, 1, 161)
 _STEP = 1 / 160  # for differences, in level and in angle
@@ -92,6 +92,12 @@ class LeftVentricle:
         tips = z + (self.thickness(_LEVELS, 0.0) + HORN_RADIUS) * upward - HORN_RADIUS
         return 1 - float(np.interp(z[0] * (1 - _RV_SHORTFALL), np.maximum.accumulate(tips), _LEVELS))
 
+    @property
+    def rv_depths(self) -> tuple[float, float]:
+        """The range of `Heart.rv_depth`. A deeper RV is too steep at its edges to keep its wall's thickness."""
+        radius, z, _, _ = self.meridian
+        return 1.0, float(min(-z[0], 3.5 * radius.max()))
+
 
 @dataclass(frozen=True)
 class Heart:
@@ -102,13 +108,13 @@ class Heart:
         # Both run to 1 at the edge of the RV: toward the inferior groove, and toward the apex.
         across = ((angle + np.pi) % (2 * np.pi) - np.pi) / _HALF_WRAP
         down = np.abs(1 - level) / self.lv.rv_reach
-        dome = np.maximum(1 - np.abs(across) ** 2.4 - down**4, -3)
+        dome = np.maximum(1 - across**2 - down**4, -3)
         acute_margin = 0.3 * np.tanh(across) * _smoothstep(0.4 + 1.5 * down)
-        outflow = 0.45 * np.exp(-(((across + 0.7) / 0.4) ** 2) - (down / 0.3) ** 2)
+        outflow = 0.4 * np.exp(-(((across + 0.7) / 0.4) ** 2) - (down / 0.3) ** 2)
         # Normals that point down the axis carry less, or a deep RV would hang below its own tip.
-        taper = np.interp(level, _LEVELS, self.lv.meridian[2]) ** 2 / (1 + 1.2 * down**2)
+        taper = np.interp(level, _LEVELS, self.lv.meridian[2]) ** 2 / (1 + down**2)
         # Room for the wall and a horn, however shallow the RV; it falls away outside the dome.
-        lip = (self.lv.shape.rv_wall + 2 * HORN_RADIUS) * (1.1 - 0.2 * np.exp(-2.5 * dome))
+        lip = (self.lv.shape.rv_wall + 2 * HORN_RADIUS) * (1 - 0.2 * np.exp(-2 * dome))
         rise = lip + self.rv_depth * dome * taper * (1 + acute_margin + outflow)
         rise = _GROOVE_SOFTNESS * np.logaddexp(0, rise / _GROOVE_SOFTNESS)
         return self.lv.point(level, angle, self.lv.thickness(level, angle) + rise * _smoothstep(level / 0.12))
