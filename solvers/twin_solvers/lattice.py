@@ -1,84 +1,159 @@
-"""Tetrahedra for a solid given by a level set, cut from a body-centred cubic lattice (isosurface stuffing)."""
+"""Tetrahedra for a solid given by a level set, cut from a body-centred cubic lattice (isosurface stuffing).
+
+Clipping alone gives a manifold of positive cells, but slivers too. So nodes near the surface are snapped onto it,
+except where that would flatten a cell, pinch the boundary or change the topology.
+"""
 
 from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
 
-from twin_solvers.arrays import Floats, Ints
-from twin_solvers.mesh import cell_means, number_edges, signed_volumes
+from twin_solvers.arrays import Floats, Ints, Mask
+from twin_solvers.mesh import TET_FACES, cell_means, matching_rows, number_edges, signed_volumes
+from twin_solvers.peeling import peel
+from twin_solvers.quality import qualities
+from twin_solvers.shell import pinched_nodes
 
 LevelSet = Callable[[Floats], Floats]  # (point, 3) mm to (point,) values, negative inside
 
 _SNAP = 0.3  # a node moves onto the surface when that cuts one of its edges within this share of the edge
-_FLAT = 0.05  # a cell that lies in the surface is dropped when less than this share of its volume is left
+_CLEARANCE = 0.15  # the share of an edge that a cut keeps from a node that could not move
+_FLAT = 0.25  # sine of a dihedral angle; snapping may not flatten a cell beyond it
 _CELL_PER_EDGE = 1.08  # lattice constant over mean edge length
+_NARROW = 0.6  # lattice constants; a tunnel or void whose level set stays below this is the sampling's own
+_MARGIN = 2.5  # cubes around the box
 
 
 def stuff(level_set: LevelSet, lower: Floats, upper: Floats, resolution: float) -> tuple[Floats, Ints]:
-    """Points and positively wound tetrahedra, with edges of about `resolution` mm, for a solid inside the box."""
-    return cut(*_lattice(level_set, lower, upper, resolution * _CELL_PER_EDGE), level_set)
+    """Points and positively wound tetrahedra, with edges of about `resolution` mm, for a solid inside the box.
+
+    The level set should be roughly a distance. Pinholes in walls thinner than an edge are plugged.
+    """
+    cell = resolution * _CELL_PER_EDGE
+    shape = np.ceil((upper - lower) / cell + 2 * _MARGIN + 1).astype(int)
+    corners = lower + cell * (np.indices(shape).reshape(3, -1).T - _MARGIN)
+    points = np.concatenate([corners, corners + cell / 2])
+    values = np.asarray(level_set(points), float)
+    inside = np.pad(np.ones((2, *shape - 4), bool), [(0, 0), (2, 2), (2, 2), (2, 2)]).ravel()
+    outer = np.flatnonzero(inside & (values >= 0))
+    peel(inside, shape, outer[np.argsort(-values[outer])], int(np.count_nonzero(values[outer] > _NARROW * cell)))
+
+    def harmless(nodes: Ints) -> Mask:
+        within, without = inside.copy(), ~inside
+        peel(within, shape, nodes[inside[nodes]])
+        peel(without, shape, nodes[~inside[nodes]])
+        return ~(within | without)[nodes]
+
+    return _cut(points, _lattice(shape, inside), level_set, values, inside, harmless)
 
 
 def cut(points: Floats, tets: Ints, level_set: LevelSet) -> tuple[Floats, Ints]:
     """The part of a mesh that lies inside the level set. A second cut leaves a sharp edge where it meets the first."""
-    unmoved, points, values = points, points.copy(), level_set(points)
-    edges = number_edges(tets, len(points))[0]
-    edges = edges[(values[edges] < 0).sum(axis=1) == 1]
-    edges = np.where(values[edges[:, :1]] < 0, edges, edges[:, ::-1])  # inside first
-    shares = _crossings(level_set, points[edges[:, 0]], points[edges[:, 1]])
-    cuts = points[edges[:, 0]] + shares[:, None] * (points[edges[:, 1]] - points[edges[:, 0]])
-
-    sides = np.where(values < 0, -1, 1)
-    ends, reach = edges.T.ravel(), np.concatenate([shares, 1 - shares])
-    nearest_first = np.argsort(reach, kind="stable")[: np.count_nonzero(reach < _SNAP)]
-    snapped, first = np.unique(ends[nearest_first], return_index=True)
-    points[snapped], sides[snapped] = cuts[nearest_first[first] % len(cuts)], 0
-
-    on_surface = tets[(sides[tets] == 0).all(axis=1)]
-    enclosed = on_surface[level_set(cell_means(on_surface, points)) < 0]
-    enclosed = enclosed[np.abs(signed_volumes(points, enclosed)) > _FLAT * np.abs(signed_volumes(unmoved, enclosed))]
-    used, tets = np.unique(np.concatenate([*_clip(tets, sides, edges), enclosed]), return_inverse=True)
-    points, tets = np.concatenate([points, cuts])[used], tets.reshape(-1, 4).astype(np.int32)
-    return points, np.where(signed_volumes(points, tets)[:, None] < 0, tets[:, [1, 0, 2, 3]], tets)
-
-
-def _lattice(level_set: LevelSet, lower: Floats, upper: Floats, cell: float) -> tuple[Floats, Ints]:
-    """The tetrahedra between cube corners and cube centres that reach into the solid."""
-    shape = np.ceil((upper - lower) / cell).astype(int) + 4
-    corners = lower + cell * (np.indices(shape).reshape(3, -1).T - 1.5)
-    points = np.concatenate([corners, corners + cell / 2])
     values = level_set(points)
-    strides, centre = np.array([shape[1] * shape[2], shape[2], 1]), len(corners)
-    cubes = np.arange(centre).reshape(shape)[:-1, :-1, :-1].ravel()
+    return _cut(points, _wound(points, tets), level_set, values, values < 0, lambda nodes: np.ones(len(nodes), bool))
+
+
+def _cut(
+    points: Floats, tets: Ints, level_set: LevelSet, values: Floats, inside: Mask, harmless: Callable[[Ints], Mask]
+) -> tuple[Floats, Ints]:
+    """`harmless` says which nodes can be snapped, in the order given, without a change of topology."""
+    edges = number_edges(tets[inside[tets].sum(axis=1) % 4 > 0], len(points))[0]
+    edges = edges[inside[edges[:, 0]] != inside[edges[:, 1]]]
+    edges = np.where(inside[edges[:, :1]], edges, edges[:, ::-1])  # inside first
+    starts, spans = points[edges[:, 0]], points[edges[:, 1]] - points[edges[:, 0]]
+    shares = _crossings(level_set, starts, spans, values[edges])
+
+    ends, reach = edges.T.ravel(), np.concatenate([shares, 1 - shares])
+    nearest_first = np.argsort(reach.round(9), kind="stable")[: np.count_nonzero(reach < _SNAP)]
+    chosen = nearest_first[np.sort(np.unique(ends[nearest_first], return_index=True)[1])]
+    nodes, targets = ends[chosen], (starts + shares[:, None] * spans)[chosen % len(edges)]
+    points = np.concatenate([points, starts + shares.clip(_CLEARANCE, 1 - _CLEARANCE)[:, None] * spans])
+
+    deep = inside.copy()
+    deep[nodes] = False
+    whole = deep[tets].all(axis=1)
+    core, tets = tets[whole], tets[~whole]
+    floors = np.minimum(_FLAT, qualities(points, tets) / 2)
+    while True:  # each round gives up a snap, and with none left nothing can be wrong
+        allowed = harmless(nodes)
+        nodes, targets = nodes[allowed], targets[allowed]
+        moved, sides = points.copy(), np.where(inside, -1, 1).astype(np.int8)
+        moved[nodes], sides[nodes] = targets, 0
+        flat, at = qualities(moved, tets) < floors, sides[tets]
+        on_surface = tets[~at.any(axis=1) & ~flat]
+        enclosed = on_surface[level_set(cell_means(on_surface, moved)) < 0] if len(on_surface) else on_surface
+        reaching = (at < 0).any(axis=1)
+        # A piece of a positive cell is positive, so winding it by its volume hides nothing.
+        pieces = np.concatenate([_wound(moved, _clip(tets[reaching], sides, edges)), enclosed])
+        rank = np.full(len(points), -1)
+        rank[nodes] = np.arange(len(nodes))
+        furthest = rank[tets[flat & reaching]].max(axis=1)
+        faults = np.concatenate([furthest, rank[_pinches(pieces, np.append(sides, np.zeros(len(edges))) == 0)]])
+        if not len(faults := faults[faults >= 0]):
+            break
+        nodes, targets = np.delete(nodes, faults), np.delete(targets, faults, axis=0)
+    tets = np.concatenate([core, pieces])
+    used = np.bincount(tets.ravel(), minlength=len(moved)) > 0
+    return moved[used], (np.cumsum(used, dtype=np.int32) - 1)[tets]
+
+
+def _wound(points: Floats, tets: Ints) -> Ints:
+    tets = np.array(tets, np.int32, order="C")
+    turned = signed_volumes(points, tets) < 0
+    tets[turned, :2] = tets[turned, 1::-1]
+    return tets
+
+
+def _pinches(tets: Ints, on_surface: Mask) -> Ints:
+    corners = on_surface[tets]
+    cells, faces = np.nonzero(corners.sum(axis=1)[:, None] - corners == 3)
+    triangles = tets[cells[:, None], TET_FACES[faces]]
+    return pinched_nodes(triangles[matching_rows(triangles) < 0]) if len(triangles) else cells
+
+
+def _lattice(shape: Ints, inside: Mask) -> Ints:
+    """The positively wound tetrahedra between cube corners and cube centres that reach into the solid."""
+    strides, centre = np.array([shape[1] * shape[2], shape[2], 1]), shape.prod()
     tets = []
     for axis in range(3):  # four tetrahedra join the centres on either side of each face
         across, u, v = np.roll(strides, axis)
         for start, end in ((0, u), (u, u + v), (u + v, v), (v, 0)):
-            candidates = cubes[:, None] + [centre, centre + across, across + start, across + end]
-            tets.append(candidates[(values[candidates] < 0).any(axis=1)].astype(np.int32))
-    used, cells = np.unique(np.concatenate(tets), return_inverse=True)
-    return points[used], cells.reshape(-1, 4).astype(np.int32)
+            offsets = np.array([centre, centre + across, across + start, across + end], np.int32)
+            reaching = np.any([inside[offset : offset + centre - strides.sum()] for offset in offsets], axis=0)
+            tets.append(np.flatnonzero(reaching).astype(np.int32)[:, None] + offsets)
+    return np.concatenate(tets)
 
 
-def _crossings(level_set: LevelSet, inside: Floats, outside: Floats) -> Floats:
-    shares = np.full(len(inside), 0.5)
-    for halving in range(2, 14):
-        shares -= np.sign(level_set(inside + shares[:, None] * (outside - inside))) / 2**halving
+def _crossings(level_set: LevelSet, starts: Floats, spans: Floats, values: Floats) -> Floats:
+    """The share of each edge at which it leaves the solid, by false position from the (edge, 2) values at its ends."""
+    shares, bounds, values = np.full(len(starts), _SNAP + 0.01), np.tile([0.0, 1.0], (len(starts), 1)), values.copy()
+    active = np.flatnonzero((values[:, 0] < 0) & (values[:, 1] >= 0))  # a plug has no crossing
+    tolerance, last = 1e-4 * (values[:, 1] - values[:, 0]), np.full(len(starts), -1)
+    for _ in range(30):
+        if not len(active):
+            break
+        (low, high), (below, above) = bounds[active].T, values[active].T
+        shares[active] = low + (high - low) * below / (below - above)
+        found = level_set(starts[active] + shares[active, None] * spans[active])
+        end = (found >= 0).astype(int)
+        values[active, 1 - end] /= 1 + (last[active] == end)  # or the end that stays would slow it down
+        bounds[active, end], values[active, end], last[active] = shares[active], found, end
+        active = active[np.abs(found) > tolerance[active]]
     return shares
 
 
-def _clip(tets: Ints, sides: Ints, cut_edges: Ints) -> list[Ints]:
+def _clip(tets: Ints, sides: Ints, cut_edges: Ints) -> Ints:
     """The inside part of each tetrahedron. The cut on edge k is node `len(sides) + k`.
 
     With i corners inside and o outside, that part is the product of two simplices, joined to the corners on the
     surface. Its staircase triangulation follows the node numbers, so neighbours agree on their shared faces.
     """
-    size = len(sides)
+    size, at = len(sides), sides[tets].astype(np.int64)
     keys = cut_edges[:, 0].astype(np.int64) * size + cut_edges[:, 1]
     order = np.argsort(keys)
-    ranked = np.sort((sides[tets] + 1) * size + tets, axis=1) % size  # inside, on the surface, outside
-    insides, outsides = (sides[tets] < 0).sum(axis=1), (sides[tets] > 0).sum(axis=1)
+    ranked = np.sort((at + 1) * size + tets, axis=1) % size  # inside, on the surface, outside
+    insides, outsides = (at < 0).sum(axis=1), (at > 0).sum(axis=1)
     pieces = []
     for inside in range(1, 5):
         for outside in range(5 - inside):
@@ -90,4 +165,4 @@ def _clip(tets: Ints, sides: Ints, cut_edges: Ints) -> list[Ints]:
                 rows = np.cumsum([0] + [step in downs for step in range(steps)])
                 path = grid[:, rows, np.arange(steps + 1) - rows]
                 pieces.append(np.hstack([path, group[:, inside : 4 - outside]]))
-    return pieces
+    return np.concatenate(pieces)
