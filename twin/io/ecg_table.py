@@ -1,28 +1,19 @@
 """Clinical ECGs saved as tables."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from twin.ecg.leads import LEADS
 from twin.errors import TwinError
+from twin.io.signals import MILLIVOLTS, Signals, check_size, lead_name
 from twin.io.tables import Row, is_number, numbers, read_rows, split_unit
 from twin_solvers.arrays import Floats
 
-_MILLIVOLTS = {"mv": 1.0, "uv": 0.001, "v": 1000.0}
 _MILLISECONDS = {"ms": 1.0, "msec": 1.0, "s": 1000.0, "sec": 1000.0, "seconds": 1000.0}
-_UNITS = "|".join([*_MILLIVOLTS, *_MILLISECONDS])
-_PLAUSIBLE_MV = (0.1, 20.0)  # peak to peak
+_UNITS = "|".join([*MILLIVOLTS, *_MILLISECONDS])
 _TIME = "time"
-_NAMES = {lead.lower(): lead for lead in LEADS} | {"di": "I", "dii": "II", "diii": "III", "t": _TIME, "time": _TIME}
-
-
-@dataclass(frozen=True)
-class Signals:
-    leads: dict[str, Floats]  # (sample,) mV
-    step: float  # ms between samples
 
 
 def read_ecg_table(
@@ -41,19 +32,17 @@ def read_ecg_table(
     for name, (values, stated_unit) in found.items():
         if unit and stated_unit and unit != stated_unit:
             raise TwinError(f"its header gives {name} in {stated_unit} but `unit` says {unit}. Correct one.")
-        if (stated_unit or unit) not in _MILLIVOLTS:
+        if (stated_unit or unit) not in MILLIVOLTS:
             raise TwinError(f"it gives no unit for {name}. Set `unit` to mV or uV.")
-        signals[name] = values * _MILLIVOLTS[stated_unit or unit or ""]
-    size = max(np.ptp(values) for values in signals.values())
-    if not _PLAUSIBLE_MV[0] <= size <= _PLAUSIBLE_MV[1]:
-        raise TwinError(f"its largest lead spans {size:.3g} mV, which is no ECG. Check the unit.")
-    return Signals(signals, step)
+        signals[name] = values * MILLIVOLTS[stated_unit or unit or ""]
+    check_size(signals)
+    return Signals(signals, step, (path,))
 
 
 def _identify(heading: str) -> tuple[str, str | None]:
     """The lead's name, `time` or nothing; and the unit."""
     name, unit = split_unit(heading, _UNITS)
-    return _NAMES.get(re.sub(r"^(lead|ecg)|[\s_'-]", "", name), ""), unit
+    return _TIME if re.fullmatch(r"(ecg)?[\s_'-]*t(ime)?[\s_'-]*", name) else lead_name(name), unit
 
 
 def _is_lead(heading: str) -> bool:
