@@ -75,7 +75,7 @@ def _estimate_curvatures(front: Front, pivots: Ints, medium: Medium) -> None:
     points = medium.points
     for node in pivots:
         origin = front.origins[node]
-        if origin in (_EXTENDED, np.int32(node)):
+        if origin < 0 or origin == node:
             front.curvatures[node] = ZERO
             continue
         x, y, z = (
