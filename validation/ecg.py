@@ -1,6 +1,7 @@
 """The ECG against an analytic dipole layer, ECGSIM's transfer matrix and its own brute-force form."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from twin.ecg.leads import INDEPENDENT, independent_leads, twelve_leads
 from twin.ecg.measures import correlations
@@ -10,7 +11,7 @@ from twin.scenario.study import load
 from twin.simulation import Simulator, record
 from twin_solvers import cells
 from twin_solvers.eikonal import EikonalSolver
-from twin_solvers.lead_field import infinite_medium, lead_weights
+from twin_solvers.lead_field import lead_weights
 from twin_solvers.reaction_eikonal import Beat
 from twin_solvers.smoothing import Smoother
 from twin_solvers.stiffness import EdgeGraph, Stiffness
@@ -40,7 +41,7 @@ def dipole_layer():
     electrodes = np.array([[30.0, 0, 0], [100, 0, 0], [-30, 0, 0], [40, 30, -20], [-60, 10, 50]])
     sample = 34
     front = -10 + speed * (sample * cells.SAMPLE - 1.0)  # the upstroke is half done about 1 ms after the stimulus
-    ours = uniform_tissue_voltages(points, tets, activation, infinite_medium(points, electrodes, TORSO), 60)[:, sample]
+    ours = uniform_tissue_voltages(points, tets, activation, unbounded(points, electrodes), 60)[:, sample]
     height, solid_angle = electrodes[:, 0] - front, 0
     for i in (-1, 1):
         for j in (-1, 1):
@@ -65,16 +66,21 @@ def against_ecgsim(lead_field):
     return correlations(record(ours, 150), record(ecgsim.transfer_matrix() @ v, 150))[INDEPENDENT]
 
 
+def unbounded(points, electrodes):
+    """(node, electrode) lead field of a uniform medium without end."""
+    return 1 / (4 * np.pi * TORSO * cdist(points, electrodes))
+
+
 def unbounded_lead_field(points, tets):
-    electrodes = np.array(ecgsim.surface("thorax").points)[ecgsim.electrode_nodes()]
-    return independent_leads(infinite_medium(points, electrodes, TORSO))
+    return independent_leads(unbounded(points, ecgsim.surface("thorax").points[ecgsim.electrode_nodes()]))
 
 
 def beats(scenario):
     study = load(scenario)
     simulator = Simulator(read_inputs(study, silent))
     for case in study.cases:
-        yield case, simulator.simulate(case), *simulator.beat(case.settings)[1:]
+        outcome, conductor = simulator.simulate(case), simulator.conductor(case.settings)
+        yield case, outcome, conductor.beat(outcome.beats[0].times, outcome.beats[0].apd, case.settings.solver), conductor
 
 
 def fast_against_direct(scenario):

@@ -61,6 +61,15 @@ class Grid:
         shares[cut] = np.clip(0.5 - corners[cut] @ _shape_functions(samples).T / softness, 0, 1).mean(axis=1)
         return shares
 
+    def conductivities(self, skin: Floats, conductivity: float, organs: list[tuple[Floats, float]]) -> Floats:
+        """(box,) S/m of a body, from the (node,) distances outside its skin and outside each organ, and theirs."""
+        mixed = conductivity * self.shares_inside(skin)
+        for level, own in organs:
+            mixed += (own - conductivity) * self.shares_inside(level)
+        # A box that the skin barely enters may still have to carry an electrode's current.
+        touched = skin[self.boxes].min(axis=1) < np.diff(self.lines[0]).min()
+        return np.where(touched, np.maximum(mixed, 1e-3 * conductivity), 0)
+
     def interpolation(self, positions: Floats) -> sparse.csr_array:
         """(position, node) trilinear weights."""
         index = np.stack(

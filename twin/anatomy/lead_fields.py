@@ -68,18 +68,13 @@ def solve(
     inner = np.array([outer.min(axis=0), outer.max(axis=0)])
     grid, sigma = Grid.graded(inner, body.bounds, SPACING), keys.conductivity
     level = body.skin(grid.points)
-    conductivity = sigma.torso * grid.shares_inside(level)
-    conductivity += (sigma.lung - sigma.torso) * grid.shares_inside(
-        torso.lungs(body, torso.around(outer), grid.points, level)
-    )
+    organs = [(torso.lungs(body, torso.around(outer), grid.points, level), sigma.lung)]
     near = np.flatnonzero(((grid.points > inner[0] - 2 * SPACING) & (grid.points < inner[1] + 2 * SPACING)).all(axis=1))
     for surface in ENDOCARDIA[: 1 + boundary.has_rv]:
         pool = np.full(len(level), 2 * SPACING)
         pool[near] = SignedDistance(*_capped(points, boundary.triangles[boundary.labels == surface]))(grid.points[near])
-        conductivity += (sigma.blood - sigma.torso) * grid.shares_inside(pool)
-    # Boxes that the skin barely enters still carry an electrode's current.
-    touched = grid.shares_inside(level - SPACING) > 0
-    conductivity = np.where(touched, np.maximum(conductivity, 0.01 * min(sigma.torso, sigma.lung)), 0)
+        organs.append((pool, sigma.blood))
+    conductivity = grid.conductivities(level, sigma.torso, organs)
     potentials = solve_potentials(grid, conductivity, body.electrodes, independent_leads(np.eye(len(ELECTRODES))))
     placed = body.electrodes @ axes + centre if electrodes is None else electrodes
     return LeadField(grid.interpolation(points) @ potentials, placed, axes, _rings(body) @ axes + centre)
