@@ -43,11 +43,11 @@ def read_wfdb(
         _check_length(path.parent / name, header)
     last = min(header.sig_len, int(_LONGEST * header.fs)) if header.sig_len else None
     with _refusing(f"{', '.join(names)} cannot be decoded"):
-        record = wfdb.rdrecord(stem, sampto=last, channels=list(channels.values()), smooth_frames=False)
+        record = wfdb.read_record(stem, layout="expanded", stop=last, channels=list(channels.values()))
 
     lines = [line.split() for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")][1:]
     signals, gains = {}, {}
-    for (name, channel), values in zip(channels.items(), record.e_p_signal, strict=True):
+    for (name, channel), values in zip(channels.items(), record.signals.values, strict=True):
         scale = _millivolts(name, lines[channel], unit)
         if np.isfinite(values).mean() > 0.5:  # otherwise the electrode was off
             signals[name], gains[name] = values * scale, header.adc_gain[channel] / scale
