@@ -158,4 +158,6 @@ def test_oxford_ecg_reads_the_same_as_its_authors_saved_it():
     tidy = read_ecg_table(data("oxford-dti004/ecg.csv"))
     raw = read_ecg_table(data("oxford-dti004/ecg_as_published.csv"), rate=1000, unit="uv", leads=NAMES)
     np.testing.assert_allclose(list(raw.leads.values()), list(tidy.leads.values()), atol=1e-5)
-    assert representative_beat(tidy.leads, tidy.step).measures.qrs_duration == pytest.approx(90, abs=10)
+    found = representative_beat(tidy.leads, tidy.step).measures
+    # From the first lead to move until the last has settled, which is wider than the QRS looks in any one lead.
+    assert (found.qrs_onset, found.qrs_offset) == pytest.approx((100, 190), abs=15)

@@ -1,16 +1,23 @@
-"""Wave boundaries and measures of one beat, read from all leads together. Signals are (12, time) mV at 1 kHz."""
+"""Measures of one beat, read from all leads together. Signals are (12, time) mV at 1 kHz."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
+from twin.ecg.boundaries import qrs_bounds, t_wave_end
+from twin.ecg.einthoven import limb_misfit
 from twin.ecg.leads import INDEPENDENT, LEADS
 from twin_solvers.arrays import Floats
 
-_ONSET, _OFFSET = 0.04, 0.08  # shares of the peak spatial velocity
-_LULL = 16  # ms; a quiet spell shorter than this does not end the QRS
-_SHORTEST_ST, _LONGEST_QT = 40, 1000  # ms
+_LIMB_MISFIT = 0.06  # beyond this, a limb lead is mislabelled or on another scale, and nothing says which
+# X, Y and Z from I, II and V1-V6: the regression of Kors et al. (1990).
+_KORS = np.array(
+    [
+        [0.38, -0.07, -0.13, 0.05, -0.01, 0.14, 0.06, 0.54],
+        [-0.07, 0.93, 0.06, -0.02, -0.05, 0.06, -0.17, 0.13],
+        [0.11, -0.23, -0.43, -0.06, -0.14, -0.20, -0.11, 0.31],
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,7 @@ class Measures:
     qrs_offset: float = np.nan
     t_end: float = np.nan
     qrs_axis: float = np.nan  # degrees in the frontal plane; 0 is leftward and +90 downward
+    qrs_area: float = np.nan  # µV·s; the length of the vector of the QRS areas in X, Y and Z
 
     @property
     def qrs_duration(self) -> float:
@@ -31,56 +39,20 @@ class Measures:
         return self.t_end - self.qrs_onset
 
 
-def spatial_velocity(ecg: Floats) -> Floats:
-    """(time,) speed of the heart vector in mV/ms."""
-    return np.linalg.norm(gaussian_filter1d(_present(ecg), 2, order=1, mode="nearest"), axis=0)
-
-
-def measure(ecg: Floats) -> Measures:
-    """Measure a beat whose baseline is at zero."""
+def measure(ecg: Floats, *, stimulus: float | None = None) -> Measures:
+    """Measure a beat whose baseline is at zero. A paced QRS starts at its `stimulus` (ms), where that is known."""
     onset, offset = qrs_bounds(ecg)
     if np.isnan(onset):
         return Measures()
-    areas = ecg[:, int(onset) : int(offset) + 1].sum(axis=1)
+    onset = onset if stimulus is None else stimulus
+    times = np.arange(int(onset), min(int(offset) + 2, ecg.shape[1]))
+    qrs = ecg[:, times]
+    areas = qrs @ np.clip(np.minimum(times - onset, offset - times) + 0.5, 0, 1)  # mV·ms, which is µV·s
+    if limb_misfit(qrs[:6]) > _LIMB_MISFIT:
+        areas[:6] = np.nan
     axis = np.degrees(np.arctan2(2 / np.sqrt(3) * areas[LEADS.index("aVF")], areas[LEADS.index("I")]))
-    return Measures(onset, offset, _t_end(ecg, int(onset), int(offset)), float(axis))
-
-
-def qrs_bounds(ecg: Floats) -> tuple[float, float]:
-    """Where the spatial velocity rises from, and falls back to, a small share of its peak."""
-    velocity = spatial_velocity(ecg)
-    if not velocity.any():
-        return np.nan, np.nan
-    peak, noise = int(velocity.argmax()), 2 * float(np.quantile(velocity, 0.2))
-    onset = peak - _fading(velocity[peak::-1], max(_ONSET * velocity[peak], noise))
-    return onset, peak + _fading(velocity[peak:], max(_OFFSET * velocity[peak], noise))
-
-
-def _fading(velocity: Floats, threshold: float) -> float:
-    """How long the velocity stays above the threshold, lulls apart."""
-    active = np.flatnonzero(velocity >= min(threshold, velocity[0]))
-    last = active[np.argmax(np.diff(active, append=len(velocity) + _LULL + 1) > _LULL)]
-    if last + 1 == len(velocity) or velocity[last] < threshold:
-        return float(last)
-    return float(last + (velocity[last] - threshold) / (velocity[last] - velocity[last + 1]))
-
-
-def _t_end(ecg: Floats, onset: int, offset: int) -> float:
-    """Where the steepest tangent to the T wave's last descent meets the baseline, on the vector's magnitude."""
-    start = offset + _SHORTEST_ST
-    if start + 10 > min(ecg.shape[1], onset + _LONGEST_QT):
-        return np.nan
-    size = np.linalg.norm(gaussian_filter1d(_present(ecg), 4, mode="nearest"), axis=0)[start : onset + _LONGEST_QT]
-    slope = np.gradient(size)
-    last_high = np.flatnonzero(size >= 0.5 * size.max())[-1]
-    descent = slice(max(last_high - 20, 0), last_high + 40)
-    steepest = descent.start + int(slope[descent].argmin())
-    end = steepest - size[steepest] / slope[steepest] if slope[steepest] < 0 else np.inf
-    return float(start + end) if end < len(size) else np.nan
-
-
-def _present(ecg: Floats) -> Floats:
-    return np.nan_to_num(ecg[INDEPENDENT])
+    area = np.linalg.norm(_KORS @ areas[INDEPENDENT])
+    return Measures(onset, offset, t_wave_end(ecg, onset, offset), float(axis), float(area))
 
 
 def correlations(first: Floats, second: Floats) -> Floats:

@@ -1,0 +1,75 @@
+"""Taking out of a recording what the heart did not put in. Signals are (lead, time) mV at 1 kHz."""
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
+
+from twin_solvers.arrays import Floats, Ints
+
+_MAINS = (50, 60)  # Hz
+# Half the width (ms) of a sharp and of a filtered pacing spike, and how many times as steep as either flank it must be.
+# An R wave's flanks are nearly as steep as its middle.
+_SPIKES = ((9, 5), (15, 10))
+_FLANK = 12  # ms
+_SLOWEST_SPIKE = 0.1  # mV/ms; muscle noise stays under this
+
+
+def at_one_kilohertz(values: Floats, step: float) -> Floats:
+    """Resample one lead, with straight lines across missing samples."""
+    times, known = step * np.arange(len(values)), np.isfinite(values)
+    values = np.interp(times, times[known], values[known])
+    band_limited = gaussian_filter1d(values, 0.5 / step) if step < 0.99 else values
+    return CubicSpline(times, band_limited)(np.arange(int(times[-1] + 1e-6) + 1))
+
+
+def without_mains(ecg: Floats) -> Floats:
+    """Subtract a slowly changing sinusoid, fitted away from each QRS so that, unlike a notch filter, it cannot ring."""
+    length = ecg.shape[1]
+    fast = ecg - uniform_filter1d(ecg, 19, mode="nearest")  # 19 ms is near one period of both frequencies
+    size = maximum_filter1d(np.linalg.norm(fast, axis=0), 21)
+    calm = (size <= 1.5 * np.median(size)).astype(float)
+    weight = np.maximum(_over_a_second(calm), 0.1)
+    for frequency in _MAINS:
+        turn = np.pi * frequency / 1000
+        wave = np.exp(2j * turn * np.arange(length))
+        gain = 1 - np.sin(19 * turn) / (19 * np.sin(turn))  # of the high-pass filter above
+        hum = 2 * (_over_a_second(fast * (calm * wave.conj())) * (wave / weight)).real
+        ecg, fast = ecg - hum / gain, fast - hum
+    return ecg
+
+
+def _over_a_second(values: np.ndarray) -> np.ndarray:
+    return uniform_filter1d(uniform_filter1d(values, 500, mode="constant"), 500, mode="constant")
+
+
+def without_spikes(ecg: Floats) -> tuple[Floats, Ints]:
+    """The signal with a straight line across each pacing spike, and the times at which the spikes begin."""
+    speed = np.linalg.norm(np.diff(ecg, prepend=ecg[:, :1]), axis=0)
+    steepest = speed == maximum_filter1d(speed, 41)
+    ecg, starts = ecg.copy(), []
+    for peak in np.flatnonzero(steepest & (speed > max(_SLOWEST_SPIKE, 8 * np.median(speed)))):
+        for half, contrast in _SPIKES:
+            reach = half + _FLANK
+            near = speed[max(peak - reach, 0) : peak + reach + 1]
+            if len(near) > 2 * reach and speed[peak] > contrast * max(near[:_FLANK].mean(), near[-_FLANK:].mean()):
+                steep = peak - half + np.flatnonzero(near[_FLANK:-_FLANK] > 0.2 * speed[peak])
+                first, last = steep[0] - 5, max(steep[-1] + 4, peak + 12)  # the electrode's charge takes time to drain
+                moved = np.linalg.norm(ecg[:, first : last + 1] - ecg[:, first, None], axis=0)
+                if moved[-1] < 0.6 * moved.max():  # a spike comes back, and a step does not
+                    ecg[:, first : last + 1] = np.linspace(ecg[:, first], ecg[:, last], last - first + 1, axis=1)
+                    starts.append(steep[0])
+                break
+    return ecg, np.array(starts, int)
+
+
+def without_wander(ecg: Floats, knots: Ints) -> Floats:
+    """Subtract a spline through the level of the 10 ms before each knot. A high-pass filter would bend ST and T."""
+    knots = np.unique(knots[knots > 0])
+    if not len(knots):
+        return ecg
+    levels = np.array([ecg[:, max(knot - 10, 0) : knot].mean(axis=1) for knot in knots])
+    if len(knots) == 1:
+        return ecg - levels.T
+    times = np.arange(ecg.shape[1])
+    inside = np.clip(times, knots[0], knots[-1])
+    return ecg - CubicSpline(knots - 5, levels.T, axis=1, bc_type="natural")(inside - 5)
