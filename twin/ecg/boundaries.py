@@ -6,7 +6,7 @@ simulated beats and on half of the LUDB records; validation/delineation.py repor
 """
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, grey_closing, uniform_filter1d
 
 from twin.ecg.leads import INDEPENDENT
 from twin_solvers.arrays import Floats
@@ -17,7 +17,8 @@ _NOISIEST = 0.25  # the highest share of the top speed that is put down to noise
 _BAND = 1.3  # thresholds span this factor each way
 _ONSET_LULL, _OFFSET_LULL, _T_LULL = 8, 15, 10  # ms; see _lasting
 _ONSET_FOOT, _OFFSET_FOOT = 6, 5  # ms; see _to_foot
-_REACH = 260  # ms from the sharpest part of the QRS to either end, at most
+_NOTCH, _FILL = 35, 0.5  # a quiet spell up to this many ms long counts as this share of the lesser wave beside it
+_REACH, _ST_REACH = 260, 210  # ms from the middle of the QRS in which its ends, and the ST segment, are sought
 _SHORTEST_ST, _USUAL_DESCENT = 40, 200  # ms after the QRS
 _LONGEST_QT = 1000  # ms
 
@@ -25,20 +26,17 @@ _LONGEST_QT = 1000  # ms
 def qrs_bounds(ecg: Floats) -> tuple[float, float]:
     """Where the heart vector starts, and stops, moving much faster than it does before and after. NaN if flat."""
     leads = np.nan_to_num(ecg[INDEPENDENT]).astype(float)
-    if not np.ptp(leads, axis=1).any():
-        return np.nan, np.nan
     velocity = gaussian_filter1d(_evened(leads, 1), 2, order=1, mode="nearest")
     speed = np.linalg.norm(velocity, axis=0)
-    # A T wave can be as steep as the QRS, but does not turn as sharply, and comes second.
-    bend = np.linalg.norm(gaussian_filter1d(velocity, 2, order=1, mode="nearest"), axis=0)
-    energy = gaussian_filter1d(bend * speed, 10, mode="constant")
-    near = max(int((energy * np.exp(-2 * np.cumsum(energy) / energy.sum())).argmax()) - 10, 0)
-    middle = near + int(speed[near : near + 21].argmax())
-    before, after = speed[middle::-1][:_REACH], speed[middle:][:_REACH]
+    if np.ptp(speed) < 1e-9:
+        return np.nan, np.nan
+    middle = _middle(velocity, speed)
+    filled = np.maximum(speed, _FILL * grey_closing(speed, _NOTCH, mode="nearest"))
+    before, after = filled[middle::-1][:_REACH], filled[middle:][:_REACH]
 
     top = speed.max()
     noise = min(_ABOVE_NOISE * uniform_filter1d(speed, 60).min(), _NOISIEST * top)
-    st_speed = _ABOVE_ST * uniform_filter1d(after[:220], 50, mode="nearest").min()
+    st_speed = _ABOVE_ST * uniform_filter1d(speed[middle : middle + _ST_REACH], 50, mode="nearest").min()
     rise = _to_foot(before, np.hypot(_QRS_SPEED * top, noise), _ONSET_LULL, _ONSET_FOOT)
     # Late potentials are faint, so the end may come a little nearer to the noise than the start.
     fall = _to_foot(after, np.hypot(_QRS_SPEED * top, max(st_speed, 0.8 * noise)), _OFFSET_LULL, _OFFSET_FOOT)
@@ -61,6 +59,14 @@ def t_wave_end(ecg: Floats, onset: float, offset: float) -> float:
         return np.nan
     end = steepest + _lasting(onward, _T_SPEED * onward[:60].max(), _T_LULL)
     return round(offset) + end if end < len(size) - 2 else np.nan
+
+
+def _middle(velocity: Floats, speed: Floats) -> int:
+    """A time well inside the QRS. It is a trimmed mean, because the highest peak can pass from one wave to another."""
+    # A T wave can be as steep as the QRS, but does not turn as sharply, and comes second.
+    energy = speed * np.linalg.norm(gaussian_filter1d(velocity, 2, order=1, mode="nearest"), axis=0)
+    share = np.cumsum(energy) / energy.sum()
+    return round(np.searchsorted(share, np.linspace(0.15, 0.4, 26)).mean())
 
 
 def _evened(leads: Floats, power: float) -> Floats:

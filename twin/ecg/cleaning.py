@@ -7,9 +7,11 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
 from twin_solvers.arrays import Floats, Ints
 
 _MAINS = (50, 60)  # Hz
-_SPIKE, _FLANK = 9, 12  # ms: half the width of a filtered pacing spike, and the stretch on each side to compare it with
-_SPIKE_CONTRAST = 5  # times as steep as either flank; an R wave's flanks are nearly as steep as its middle
-_SLOWEST_SPIKE = 0.03  # mV/ms
+# Half the width (ms) of a sharp and of a filtered pacing spike, and how many times as steep as either flank it must be.
+# An R wave's flanks are nearly as steep as its middle.
+_SPIKES = ((9, 5), (15, 10))
+_FLANK = 12  # ms
+_SLOWEST_SPIKE = 0.1  # mV/ms; muscle noise stays under this
 
 
 def at_one_kilohertz(values: Floats, step: float) -> Floats:
@@ -43,17 +45,20 @@ def _over_a_second(values: np.ndarray) -> np.ndarray:
 def without_spikes(ecg: Floats) -> tuple[Floats, Ints]:
     """The signal with a straight line across each pacing spike, and the times at which the spikes begin."""
     speed = np.linalg.norm(np.diff(ecg, prepend=ecg[:, :1]), axis=0)
-    steepest = speed == maximum_filter1d(speed, 4 * _SPIKE + 1)
-    ecg, starts, reach = ecg.copy(), [], _SPIKE + _FLANK
+    steepest = speed == maximum_filter1d(speed, 41)
+    ecg, starts = ecg.copy(), []
     for peak in np.flatnonzero(steepest & (speed > max(_SLOWEST_SPIKE, 8 * np.median(speed)))):
-        if not reach <= peak < len(speed) - reach:
-            continue
-        near = speed[peak - reach : peak + reach + 1]
-        flank = max(near[:_FLANK].mean(), near[-_FLANK:].mean())
-        if speed[peak] > _SPIKE_CONTRAST * flank:
-            first, last = peak - _SPIKE - 1, peak + _SPIKE + 3  # the electrode's charge takes a moment to drain
-            ecg[:, first : last + 1] = np.linspace(ecg[:, first], ecg[:, last], last - first + 1, axis=1)
-            starts.append(peak - _SPIKE + np.argmax(near[_FLANK:] > 0.2 * speed[peak]))
+        for half, contrast in _SPIKES:
+            reach = half + _FLANK
+            near = speed[max(peak - reach, 0) : peak + reach + 1]
+            if len(near) > 2 * reach and speed[peak] > contrast * max(near[:_FLANK].mean(), near[-_FLANK:].mean()):
+                steep = peak - half + np.flatnonzero(near[_FLANK:-_FLANK] > 0.2 * speed[peak])
+                first, last = steep[0] - 5, max(steep[-1] + 4, peak + 12)  # the electrode's charge takes time to drain
+                moved = np.linalg.norm(ecg[:, first : last + 1] - ecg[:, first, None], axis=0)
+                if moved[-1] < 0.6 * moved.max():  # a spike comes back, and a step does not
+                    ecg[:, first : last + 1] = np.linspace(ecg[:, first], ecg[:, last], last - first + 1, axis=1)
+                    starts.append(steep[0])
+                break
     return ecg, np.array(starts, int)
 
 
