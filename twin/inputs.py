@@ -31,6 +31,7 @@ class Inputs:
 def read_inputs(study: Study, progress: Progress) -> Inputs:
     """The quick files come first, so that a mistake in them is reported at once."""
     files: list[Path] = []
+    notes: list[str] = []
 
     def path(name: str) -> Path:
         files.append(study.path(name))
@@ -50,6 +51,7 @@ def read_inputs(study: Study, progress: Progress) -> Inputs:
             signals = read_recording(study.path(given.file), rate=given.rate, unit=given.unit, leads=given.leads)
             recordings.append(representative_beat(signals.leads, signals.step))
         files += signals.files
+        notes += [f"{Path(given.file).name}: {note}" for note in signals.notes]
     heart = build_heart(study, next(iter(electrodes.values()), None), progress)
     for key, positions in electrodes.items():
         with located("electrodes", key.file):
@@ -65,8 +67,8 @@ def read_inputs(study: Study, progress: Progress) -> Inputs:
         )
     if anatomy.fibres.file:
         path(anatomy.fibres.file)
-    notes = heart.notes + (_standard_body_note(study),) * any(keys is None for keys, _ in bodies)
-    return Inputs(heart, fields, tuple(recordings), veins, _hashes([*heart.file.files, *files]), notes)
+    notes += [_standard_body_note(study)] * any(keys is None for keys, _ in bodies)
+    return Inputs(heart, fields, tuple(recordings), veins, _hashes([*heart.file.files, *files]), (*heart.notes, *notes))
 
 
 def _standard_body_note(study: Study) -> str:

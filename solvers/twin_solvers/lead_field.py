@@ -15,7 +15,7 @@ from twin_solvers.arrays import Floats, Ints
 from twin_solvers.stiffness import Stiffness
 
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
-_GROWTH, _WIDEST = 1.25, 4.0  # of each box over the last, and of the widest over the finest
+_GROWTH, _WIDEST = 1.3, 4.5  # of each box over the last, and of the widest over the finest
 
 
 def lead_weights(intracellular: Stiffness, lead_field: Floats) -> Floats:
@@ -108,7 +108,7 @@ def solve_potentials(grid: Grid, conductivity: Floats, electrodes: Floats, curre
     multigrid = pyamg.ruge_stuben_solver(matrix, max_coarse=300, coarse_solver="splu")
     potentials = np.zeros((len(grid.points), currents.shape[1]))
     for lead, load in enumerate((injection.T @ currents).T):
-        potentials[body, lead], failed = multigrid.solve(load, tol=1e-5, accel="cg", return_info=True)
+        potentials[body, lead], failed = multigrid.solve(load, tol=1e-4, accel="cg", return_info=True)
         if failed:
             raise ArithmeticError("the lead-field solve did not converge")
     return potentials

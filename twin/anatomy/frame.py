@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twin.anatomy.surfaces import Boundary, Surface, rim_of
+from twin.anatomy.surfaces import Boundary, Surface
 from twin.anatomy.volume import Volume
 from twin.scenario.schema import Anatomy, Axis
 from twin_solvers.arrays import Floats, reject, unit
@@ -47,7 +47,7 @@ def find_frame(volume: Volume, boundary: Boundary, patient_axes: Floats | None) 
     """An LV alone has no RV to mark its septum; the patient's left, back and head do, or else its thicker side."""
     centre = volume.volumes @ cell_means(volume.tets, volume.points) / volume.volumes.sum()
     cavity = boundary.centroid(Surface.LV_ENDOCARDIUM)
-    apical = unit(cavity - _opening_centre(boundary))
+    apical = unit(cavity - boundary.opening_centre(Surface.LV_ENDOCARDIUM))
     if boundary.has_rv:
         toward_septum = boundary.centroid(Surface.RV_ENDOCARDIUM) - cavity
     elif patient_axes is not None:
@@ -58,9 +58,3 @@ def find_frame(volume: Volume, boundary: Boundary, patient_axes: Floats | None) 
     if np.linalg.norm(across) < 1e-6:  # a solid of revolution: any direction serves
         across = reject(np.eye(3)[np.abs(apical).argmin()], apical)
     return Frame(centre, apical, unit(across))
-
-
-def _opening_centre(boundary: Boundary) -> Floats:
-    """The middle of the LV's rim, weighted by length."""
-    ends = boundary.points[rim_of(boundary.triangles[boundary.labels == Surface.LV_ENDOCARDIUM])]
-    return np.average(ends.mean(axis=1), axis=0, weights=np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1))

@@ -1,6 +1,6 @@
 """How the electrodes see a heart, through its blood pools, the lungs and the torso."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from twin_solvers.distance import SignedDistance
@@ -15,10 +15,12 @@ from twin.cache import cached
 from twin.ecg.leads import ELECTRODES, independent_leads
 from twin.errors import located
 from twin.scenario import schema
-from twin_solvers.arrays import Floats, Ints
+from twin_solvers.arrays import Floats, Ints, unit
 from twin_solvers.lead_field import Grid, solve_potentials
 
-SPACING = 4.5  # mm between the torso's nodes, around the heart
+SPACING = 5.0  # mm between the torso's nodes, around the heart
+# mm next to the wall that count as muscle. They also keep the grid from smearing the blood into a thin wall.
+_TRABECULAE = 3.5
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class Skin:
     def closed(cls, points: Floats, triangles: Ints) -> "Skin":
         """Torsos are often cut open at the neck, arms and waist, so every opening is capped."""
         points, welded = np.unique(points.round(4), axis=0, return_inverse=True)
-        return cls(*_capped(points, welded.ravel()[triangles]))
+        rim = rim_of(triangles := welded.ravel()[triangles])
+        loops, loop = np.unique(components(rim, len(points))[rim[:, 0]], return_inverse=True)
+        hubs = [points[rim[loop == number, 0]].mean(axis=0) for number in range(len(loops))]
+        return cls(np.vstack([points, *hubs]), np.vstack([triangles, np.column_stack([rim[:, ::-1], len(points) + loop])]))
 
 
 @dataclass(frozen=True)
@@ -67,27 +72,31 @@ def solve(
             )
     inner = np.array([outer.min(axis=0), outer.max(axis=0)])
     grid, sigma = Grid.graded(inner, body.bounds, SPACING), keys.conductivity
-    level = body.skin(grid.points)
-    organs = [(torso.lungs(body, torso.around(outer), grid.points, level), sigma.lung)]
-    near = np.flatnonzero(((grid.points > inner[0] - 2 * SPACING) & (grid.points < inner[1] + 2 * SPACING)).all(axis=1))
-    for surface in ENDOCARDIA[: 1 + boundary.has_rv]:
-        pool = np.full(len(level), 2 * SPACING)
-        pool[near] = SignedDistance(*_capped(points, boundary.triangles[boundary.labels == surface]))(grid.points[near])
-        organs.append((pool, sigma.blood))
-    conductivity = grid.conductivities(level, sigma.torso, organs)
+    level, hull = body.skin(grid.points), torso.around(outer)
+    blood = _blood(replace(boundary, points=points), grid.points, hull(grid.points))
+    lungs = np.maximum(torso.lungs(body, hull, grid.points, level), SPACING - blood)
+    conductivity = grid.conductivities(level, sigma.torso, [(lungs, sigma.lung), (blood, sigma.blood)])
     potentials = solve_potentials(grid, conductivity, body.electrodes, independent_leads(np.eye(len(ELECTRODES))))
     placed = body.electrodes @ axes + centre if electrodes is None else electrodes
     return LeadField(grid.interpolation(points) @ potentials, placed, axes, _rings(body) @ axes + centre)
 
 
-def _capped(points: Floats, triangles: Ints) -> tuple[Floats, Ints]:
-    """A surface with a fan over each of its openings, and without unused points."""
-    rim = rim_of(triangles)
-    loops, loop = np.unique(components(rim, len(points))[rim[:, 0]], return_inverse=True)
-    hubs = [points[rim[loop == number, 0]].mean(axis=0) for number in range(len(loops))]
-    fans = np.column_stack([rim[:, ::-1], len(points) + loop])
-    used, closed = np.unique(np.vstack([triangles, fans]), return_inverse=True)
-    return np.vstack([points, *hubs])[used], closed.reshape(-1, 3)
+def _blood(boundary: Boundary, points: Floats, hull: Floats) -> Floats:
+    """A level set of the blood at the points, whose distance outside the heart's hull is `hull`.
+
+    It fills the cavities, and goes on into a ball on each opening that stands for the atrium and the great artery.
+    """
+    above = np.full(len(points), np.inf)
+    for surface in ENDOCARDIA[: 1 + boundary.has_rv]:
+        opening = boundary.area_vectors[boundary.labels == surface].sum(axis=0)
+        radius = np.sqrt(np.linalg.norm(opening) / np.pi)
+        centre = boundary.opening_centre(surface) + 0.8 * radius * unit(opening)
+        above = np.minimum(above, np.linalg.norm(points - centre, axis=1) - 1.3 * radius)
+    near, level = np.flatnonzero(np.minimum(hull, above) < SPACING), np.minimum(above, 2 * SPACING)
+    muscle = SignedDistance(boundary.points, boundary.triangles)
+    in_cavity = np.isin(boundary.labels[muscle.nearest(points[near])[0]], ENDOCARDIA) & (hull[near] < 0)
+    level[near] = np.maximum(np.where(in_cavity, -SPACING, level[near]), _TRABECULAE - muscle(points[near]))
+    return level
 
 
 def _rings(body: torso.Body) -> Floats:

@@ -51,6 +51,11 @@ class Boundary:
     def centroid(self, surface: Surface) -> Floats:
         return np.average(self.centres, axis=0, weights=self.areas * (self.labels == surface))
 
+    def opening_centre(self, surface: Surface) -> Floats:
+        """The middle of a cavity's rim, weighted by length."""
+        ends = self.points[rim_of(self.triangles[self.labels == surface])]
+        return np.average(ends.mean(axis=1), axis=0, weights=np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1))
+
     def node_labels(self) -> Ints:
         """(node,) Surface. A rim counts as base."""
         labels = np.zeros(len(self.points), np.int8)
