@@ -47,8 +47,9 @@ class SignedDistance:
         points = np.ascontiguousarray(points, float)
         hints, distances, nodes, offsets = self._look_up(points)
         near = np.flatnonzero(distances < self.band + self._step / 2)
+        near = near[np.argsort(nodes[near])]  # neighbours search the same boxes
         distances[near] = _search(self._tree, points[near], hints[near], distances[near])[1]
-        # No surface lies between a point and a grid node if their empty balls overlap, and none lies off the grid.
+        # No surface lies between a point and a grid node if their empty balls overlap.
         inside = self._inside[nodes]
         unsure = near[offsets[near] >= distances[near] + self._exact[nodes[near]] - 1e-6 * self._step]
         inside[unsure] = self._encloses(points[unsure])
@@ -60,16 +61,17 @@ class SignedDistance:
         found = _search(self._tree, points, *self._look_up(points)[:2])[0]
         return self._order[found], _feet(self._tree[0], points, found)
 
-    def windings(self, points: Floats, axis: int = 0) -> Ints:
-        """How often the surface wraps around each point: 1 inside one that is wound outward, 0 outside."""
-        return _cast(self._tree, np.ascontiguousarray(points, float), axis, 1e-9 * self._step)
-
     def _encloses(self, points: Floats) -> np.ndarray:
-        counts = np.array([self.windings(points, axis) for axis in range(1 if self._closed else 3)])
+        counts = np.array([_cast(self._tree, points, axis) for axis in range(1 if self._closed else 3)])
         return ((counts if self._signed else counts % 2) != 0).mean(axis=0) > 0.5
 
     def _look_up(self, points: Floats) -> tuple[Ints, Floats, Ints, Floats]:
         return _from_grid(self._tree[0], points, self._origin, self._step, self._shape, self._hints)
+
+
+def windings(points: Floats, triangles: Ints, probes: Floats) -> Ints:
+    """How often a closed surface wraps around each probe: 1 inside one that is wound outward, 0 outside."""
+    return _cast(_build_tree(points[triangles])[1], np.ascontiguousarray(probes, float), 0)
 
 
 def _build_tree(corners: Floats) -> tuple[Ints, Tree]:
@@ -163,11 +165,11 @@ def _search(tree: Tree, points: Floats, hints: Ints, limits: Floats) -> tuple[In
 
 
 @kernel
-def _cast(tree: Tree, points: Floats, axis: int, nudge: float) -> Ints:
+def _cast(tree: Tree, points: Floats, axis: int) -> Ints:
     """Exits less entries along a ray from each point. The nudge keeps rays off the edges of axis-aligned shapes."""
     corners, boxes = tree
-    leaves, windings, u, v = len(boxes) // 2, np.zeros(len(points), np.int64), (axis + 1) % 3, (axis + 2) % 3
-    held = len(corners) // leaves
+    leaves, counts, u, v = len(boxes) // 2, np.zeros(len(points), np.int64), (axis + 1) % 3, (axis + 2) % 3
+    held, nudge = len(corners) // leaves, 1e-10 * (boxes[1, 3:] - boxes[1, :3]).max()
     for i in range(len(points)):
         x, y, z, box = points[i, u] + 0.7549 * nudge, points[i, v] + 0.5698 * nudge, points[i, axis], 1
         while True:
@@ -183,11 +185,11 @@ def _cast(tree: Tree, points: Floats, axis: int, nudge: float) -> Ints:
                     if (a * b > 0) & (a * c > 0):
                         height = a * corners[t, axis] + b * corners[t, axis + 3] + c * corners[t, axis + 6]
                         if height / (a + b + c) > z:
-                            windings[i] += int(corners[t, 9]) * (1 if a > 0 else -1)
+                            counts[i] += int(corners[t, 9]) * (1 if a > 0 else -1)
             box = _skip(box)
             if box == 1:
                 break
-    return windings
+    return counts
 
 
 @kernel

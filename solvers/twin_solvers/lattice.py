@@ -10,9 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from twin_solvers.arrays import Floats, Ints, Mask
-from twin_solvers.mesh import TET_FACES, cell_means, matching_rows, number_edges, signed_volumes
+from twin_solvers.mesh import TET_FACES, boundary, cell_means, matching_rows, number_edges, signed_volumes
 from twin_solvers.peeling import peel
-from twin_solvers.quality import qualities
+from twin_solvers.quality import improve, qualities
 from twin_solvers.shell import pinched_nodes
 
 LevelSet = Callable[[Floats], Floats]  # (point, 3) mm to (point,) values, negative inside
@@ -20,6 +20,7 @@ LevelSet = Callable[[Floats], Floats]  # (point, 3) mm to (point,) values, negat
 _SNAP = 0.3  # a node moves onto the surface when that cuts one of its edges within this share of the edge
 _CLEARANCE = 0.15  # the share of an edge that a cut keeps from a node that could not move
 _FLAT = 0.25  # sine of a dihedral angle; snapping may not flatten a cell beyond it
+_SLIVER = 0.15  # likewise; the corners of a flatter cell may leave the surface a little
 _CELL_PER_EDGE = 1.08  # lattice constant over mean edge length
 _NARROW = 0.6  # lattice constants; a tunnel or void whose level set stays below this is the sampling's own
 _MARGIN = 2.5  # cubes around the box
@@ -32,7 +33,7 @@ def stuff(level_set: LevelSet, lower: Floats, upper: Floats, resolution: float) 
     """
     cell = resolution * _CELL_PER_EDGE
     shape = np.ceil((upper - lower) / cell + 2 * _MARGIN + 1).astype(int)
-    corners = lower + cell * (np.indices(shape).reshape(3, -1).T - _MARGIN)
+    corners = lower + cell * (np.indices(tuple(shape)).reshape(3, -1).T - _MARGIN)
     points = np.concatenate([corners, corners + cell / 2])
     values = np.asarray(level_set(points), float)
     inside = np.pad(np.ones((2, *shape - 4), bool), [(0, 0), (2, 2), (2, 2), (2, 2)]).ravel()
@@ -45,19 +46,26 @@ def stuff(level_set: LevelSet, lower: Floats, upper: Floats, resolution: float) 
         peel(without, shape, nodes[~inside[nodes]])
         return ~(within | without)[nodes]
 
-    return _cut(points, _lattice(shape, inside), level_set, values, inside, harmless)
+    return _cut(points, _lattice(shape, inside), level_set, values, inside, ~inside, harmless)
 
 
 def cut(points: Floats, tets: Ints, level_set: LevelSet) -> tuple[Floats, Ints]:
     """The part of a mesh that lies inside the level set. A second cut leaves a sharp edge where it meets the first."""
-    values = level_set(points)
-    return _cut(points, _wound(points, tets), level_set, values, values < 0, lambda nodes: np.ones(len(nodes), bool))
+    values, tets, outer = level_set(points), _wound(points, tets), np.zeros(len(points), bool)
+    outer[boundary(tets)[0]] = True
+    return _cut(points, tets, level_set, values, values < 0, outer, lambda nodes: np.ones(len(nodes), bool))
 
 
 def _cut(
-    points: Floats, tets: Ints, level_set: LevelSet, values: Floats, inside: Mask, harmless: Callable[[Ints], Mask]
+    points: Floats,
+    tets: Ints,
+    level_set: LevelSet,
+    values: Floats,
+    inside: Mask,
+    fixed: Mask,
+    harmless: Callable[[Ints], Mask],
 ) -> tuple[Floats, Ints]:
-    """`harmless` says which nodes can be snapped, in the order given, without a change of topology."""
+    """`fixed` nodes are not smoothed, and `harmless` says which nodes can snap, in order, and keep the topology."""
     edges = number_edges(tets[inside[tets].sum(axis=1) % 4 > 0], len(points))[0]
     edges = edges[inside[edges[:, 0]] != inside[edges[:, 1]]]
     edges = np.where(inside[edges[:, :1]], edges, edges[:, ::-1])  # inside first
@@ -94,6 +102,10 @@ def _cut(
             break
         nodes, targets = np.delete(nodes, faults), np.delete(targets, faults, axis=0)
     tets = np.concatenate([core, pieces])
+    if len(edges):
+        edge, free = np.linalg.norm(spans, axis=1).mean(), np.pad((sides < 0) & ~fixed, (0, len(edges)))
+        improve(moved, tets, 0.3 * edge * free, _FLAT)
+        improve(moved, tets, np.where(free, 0.3, 0.08) * edge, _SLIVER)
     used = np.bincount(tets.ravel(), minlength=len(moved)) > 0
     return moved[used], (np.cumsum(used, dtype=np.int32) - 1)[tets]
 

@@ -29,7 +29,7 @@ def qualities(points: Floats, tets: Ints) -> Floats:
 
 
 def move_nodes(points: Floats, tets: Ints, nodes: Ints, moves: Floats, floor: float) -> None:
-    """Move nodes in place, each as far along its (node, 3) move as leaves no cell worse than both `floor` and before."""
+    """Move nodes in place, each as far along its move as leaves no cell worse than both `floor` and before."""
     _move(points, tets, *incidence(tets, len(points)), nodes, np.ascontiguousarray(moves), floor)
 
 

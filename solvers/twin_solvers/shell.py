@@ -23,7 +23,7 @@ def edge_uses(triangles: Ints) -> tuple[Ints, Ints]:
     _, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
     uses = np.empty(len(keys), int)
     uses[order] = np.repeat(counts, counts)
-    return uses, order[first[counts == 2, None] + [0, 1]]
+    return uses, order[first[counts == 2, None] + np.arange(2)]
 
 
 def patches(triangles: Ints) -> Ints:
@@ -118,8 +118,8 @@ def _least_area(corners: Floats, taken: Mask) -> Ints:
                 cost = costs[i, k] + costs[j, k] + np.sqrt(max(4 * a * b - (a + b - c) ** 2, 0.0)) / 4
                 if cost < best:
                     best, apexes[i, j] = cost, k
-            # Every flat patch has the same area, so short chords are preferred.
-            costs[i, j] = costs[j, i] = best + 0.05 * squares[i, j] + 1e6 * taken[i, j]
+            # Every flat patch has the same area, so short chords break the tie. Any more weight would buy them with folds.
+            costs[i, j] = costs[j, i] = best + 1e-4 * squares[i, j] + 1e6 * taken[i, j]
     return apexes
 
 

@@ -10,14 +10,14 @@ from twin.anatomy.volume import components
 from twin.errors import TwinError
 from twin_solvers import shell
 from twin_solvers.arrays import Floats, Ints, unit
-from twin_solvers.distance import SignedDistance
+from twin_solvers.distance import windings
 from twin_solvers.mesh import area_vectors, cell_means
 
 _WELD = 1e-3  # mm
 _GAP = 4.0  # mm between the rims of two parts
 _HOLE = 100.0  # mm²; a longer one is closed too if it is a slit, under half a gap wide on average
 _WALL = 25.0  # mm from an endocardium's rim to the epicardium's, at the median
-_MOST_OPENINGS = 2000
+_MOST_OPENINGS, _MOST_RIMS = 2000, 50
 _LARGEST_ISLAND = 0.02  # share of the area
 _TANGLED = 0.005  # share of the area that may lie on the wrong side of the rest
 
@@ -53,23 +53,26 @@ def close(points: Floats, triangles: Ints, labels: Ints | None) -> tuple[Floats,
     points, triangles = points[used], shell.wound_alike(triangles.reshape(-1, 3))
     if shell.enclosed_volume(points, triangles) < 0:
         triangles = triangles[:, ::-1]
+    notes += _crossings(points, triangles)
     return points, np.ascontiguousarray(triangles), None if labels is None else marks[main], notes
 
 
-def check_crossings(points: Floats, triangles: Ints, distance: SignedDistance) -> list[str]:
+def _crossings(points: Floats, triangles: Ints) -> list[str]:
     """Refuse a closed surface that passes through itself, unless so little that a note will do."""
     centres, normals = cell_means(triangles, points), unit(area_vectors(points, triangles))
     areas = _areas(points, triangles)
-    wrong = (distance.windings(centres + 1e-5 * normals) != 0) | (distance.windings(centres - 1e-5 * normals) != 1)
+    before, behind = windings(
+        points, triangles, np.vstack([centres + 1e-5 * normals, centres - 1e-5 * normals])
+    ).reshape(2, -1)
+    wrong = (before != 0) | (behind != 1)
     if not (tangled := areas * wrong).sum() > 1e-6 * areas.sum():
         return []
-    finding = f"intersects itself over {tangled.sum():.2g} mm²"
     if tangled.sum() > _TANGLED * areas.sum():
         raise TwinError(
             f"the surface intersects itself {_near(centres[[tangled.argmax()]])}, so its inside is ambiguous "
             f"({tangled.sum() / areas.sum():.1%} of its area). Move the walls apart there."
         )
-    return [f"The surface {finding}; the overlap counts as muscle."]
+    return [f"The surface intersects itself over {tangled.sum():.3g} mm²; the overlap counts as muscle."]
 
 
 def _same_as(points: Floats) -> Ints:
@@ -98,21 +101,22 @@ def _patches(points: Floats, triangles: Ints) -> tuple[list[Ints], list[str]]:
     left = dict(enumerate(large))
     widths = {
         (i, j): max(_apart(points, large[i], large[j]).max(), _apart(points, large[j], large[i]).max())
-        for i, j in combinations(range(len(large) if len(large) < 50 else 0), 2)
+        for i, j in combinations(range(min(len(large), _MOST_RIMS)), 2)
     }
-    for i, j in sorted(widths, key=widths.__getitem__):
+    # Rims of different parts come first, because a narrow base's own two may be nearer to each other.
+    for i, j in sorted(widths, key=lambda pair: (piece[large[pair[0]][0]] == piece[large[pair[1]][0]], widths[pair])):
         if widths[i, j] <= _GAP and i in left and j in left:
             gaps.append(shell.span(points, _joined(points, left.pop(i), [left.pop(j)]), triangles))
             piece[piece == piece[large[j][0]]] = piece[large[i][0]]
-    notes = [f"{len(holes)} small holes in the surface were closed."] if holes else []
-    notes += [f"{len(gaps)} gaps of up to {_GAP:g} mm between the surface's parts were closed."] if gaps else []
+    notes = [f"Small holes in the surface were closed ({len(holes)})."] if holes else []
+    notes += [f"The gaps of up to {_GAP:g} mm between the surface's parts were closed ({len(gaps)})."] if gaps else []
     if not left:
         return holes + gaps, notes
     outer, *inner = left.values()
     one_each = len({piece[loop[0]] for loop in left.values()}) == len(left)
     if len(inner) not in (1, 2) or not one_each or any(np.median(_apart(points, i, outer)) > _WALL for i in inner):
         raise TwinError(
-            f"the surface is open, with {len(left)} large holes; the widest is "
+            f"the surface is open. The widest of its large holes ({len(left)}) is "
             f"{np.linalg.norm(points[outer] - points[outer].mean(axis=0), axis=1).max() * 2:.0f} mm across, "
             f"{_near(points[outer])}. Close them, or add the missing parts."
         )

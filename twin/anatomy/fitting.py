@@ -14,7 +14,7 @@ _VOLUME_ERROR = 0.002  # below this share, the nodes stay on the surface
 
 
 def fit(points: Floats, tets: Ints, faces: Ints, source: Floats, triangles: Ints, resolution: float) -> None:
-    """Move the points in place. `faces` bound the tetrahedra, and `triangles` are the surface, on the `source` nodes."""
+    """Move the points in place. `faces` bound the tetrahedra; the surface is `triangles` on the `source` nodes."""
     outer = np.unique(faces)
     leeway = np.full(len(points), 0.4 * resolution)
     leeway[outer] = 0.1 * resolution

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from twin.anatomy.closing import check_crossings, close
+from twin.anatomy.closing import close
 from twin.anatomy.fitting import fit
 from twin.anatomy.given_surfaces import _GMSH_NAMES, _from_corners, named_surfaces
 from twin.anatomy.surfaces import ENDOCARDIA, Surface
@@ -33,8 +33,7 @@ _WALLS = (Surface.EPICARDIUM, *ENDOCARDIA)
 _PART_NAMES = {Surface.BASE: "base"} | {
     wall: _GMSH_NAMES[wall.name.lower()] for wall in (Surface.EPICARDIUM, *ENDOCARDIA[::-1])
 }
-
-LABELS = Surfaces.model_validate({"field": "surface"} | {wall.name.lower(): int(wall) for wall in _WALLS})
+_FIELD = "surface"
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,6 @@ def read_surface(paths: Sequence[Path], stated_unit: str | None, given: Surfaces
         named = _labels_by_name(paths)
         labels = None if named is None else np.repeat(named, [len(outline) for outline in outlines])
     points, triangles, labels, notes = close(points * scale, triangles, labels)
-    notes += check_crossings(points, triangles, SignedDistance(points, triangles))
     files = tuple(file for part in parts for file in part.files)
     return ClosedSurface(points, triangles, labels, scale, files, tuple(notes))
 
@@ -87,7 +85,6 @@ def mesh_surface(points: Floats, triangles: Ints, resolution: float, labels: Int
     finest = np.cbrt(max(np.prod(upper - lower) / _MAX_CUBES, volume * _CELLS_PER_CUBE / MAX_CELLS))
     if not resolution >= finest:
         raise TwinError(f"the mesh would be too large. Use an anatomy.resolution of {finest + 0.005:.2f} mm or more.")
-    check_crossings(points, triangles, SignedDistance(points, triangles))
     distance = SignedDistance(source, triangles)
     for shift in _SHIFTS:
         nodes, tets = stuff(distance, lower - shift * resolution * np.array([1, 0.6, 0.3]), upper, resolution)
@@ -103,7 +100,15 @@ def mesh_surface(points: Floats, triangles: Ints, resolution: float, labels: Int
     if labels is None:
         return MeshFile(nodes @ axes + centre, tets)
     found = _kept_apart(faces, labels[distance.nearest(_just_off(nodes, faces))[0]])
-    return MeshFile(nodes @ axes + centre, tets, triangles=faces, triangle_data={LABELS.field: found})
+    return MeshFile(nodes @ axes + centre, tets, triangles=faces, triangle_data={_FIELD: found})
+
+
+def surface_labels(mesh: MeshFile) -> Surfaces | None:
+    """How to read the labels of a mesh from `mesh_surface`, if it has any. An LV alone has no RV endocardium."""
+    if _FIELD not in mesh.triangle_data:
+        return None
+    walls = _WALLS if Surface.RV_ENDOCARDIUM in mesh.triangle_data[_FIELD] else _WALLS[:2]
+    return Surfaces.model_validate({"field": _FIELD} | {wall.name.lower(): int(wall) for wall in walls})
 
 
 def _outline(part: MeshFile) -> Ints:
