@@ -118,7 +118,7 @@ def _least_area(corners: Floats, taken: Mask) -> Ints:
                 cost = costs[i, k] + costs[j, k] + np.sqrt(max(4 * a * b - (a + b - c) ** 2, 0.0)) / 4
                 if cost < best:
                     best, apexes[i, j] = cost, k
-            # Every flat patch has the same area, so short chords break the tie. Any more weight would buy them with folds.
+            # Every flat patch has the same area, so short chords break the tie. More weight would buy them with folds.
             costs[i, j] = costs[j, i] = best + 1e-4 * squares[i, j] + 1e6 * taken[i, j]
     return apexes
 
