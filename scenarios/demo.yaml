@@ -1,4 +1,4 @@
-# Five beats of the built-in synthetic heart.
+# Five beats of the synthetic reference heart.
 version: 1
 cases:
   sinus: {}
@@ -8,7 +8,8 @@ cases:
     conduction: {block: [av_node]}
     pacing: [{site: rv_apex}]
   biventricular:
-    conduction: {block: [av_node]}
-    pacing: [{site: rv_apex, at: 20}, {site: lv_lateral, at: 0}]
+    conduction: {block: [left_bundle]}
+    pacing: [{site: biventricular}]
+    rhythm: {av_delay: 130}
   anterior_infarct:
     scar: {territory: anterior, transmurality: 1.0}

@@ -1,7 +1,7 @@
 # Every key is optional. Paths are relative to this file; units are mm, ms and m/s.
 version: 1
 
-# Without these, the built-in heart and standard electrode positions are used.
+# Without these, the reference heart and standard electrode positions are used.
 # anatomy: {mesh: heart.vtu}
 # electrodes: electrodes.csv
 # clinical_ecg: ecg.csv

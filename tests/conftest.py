@@ -20,9 +20,16 @@ def pytest_runtest_setup(item):
         pytest.skip("TWIN_DATA is not set")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def scratch_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TWIN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
-def result():
-    """Sinus, paced and infarct beats of the built-in heart."""
+def result(scratch_cache):
+    """Sinus, paced and infarct beats of the reference heart."""
     return twin.run(COARSE | {"cases": THREE_CASES})
 
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
+import pyvista as pv
 from scipy.spatial import KDTree
 
 import twin
 from tests.conftest import COARSE, refused, same_ecg
-from twin.anatomy.frame import TYPICAL
-from twin.anatomy.heart import built_in_mesh
+from tests.ellipsoids import AXES, SimpleHeart, meshed
 from twin.ecg.leads import ELECTRODES
-from twin_models.simple_heart import SimpleHeart
+from twin.ecg.measures import correlations
 from twin_solvers.arrays import dot, unit
 from twin_solvers.lattice import stuff
 from twin_solvers.mesh import boundary, signed_volumes
@@ -37,9 +37,9 @@ def true_labels(shape, points):
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_surfaces_of_varied_hearts(tmp_path, name):
-    mesh = built_in_mesh(2.8, SHAPES[name])
+    mesh = meshed(2.8, SHAPES[name])
     found = twin.run({"anatomy": {"mesh": save_mesh(tmp_path / "a.vtu", mesh.points, mesh.tets)}})
-    local, labels = mesh.points @ TYPICAL.axes.T, found.surface.values
+    local, labels = mesh.points @ AXES.T, found.surface.values
     below = (labels > 0) & (local[:, 2] < -3)
     assert np.mean((labels == true_labels(SHAPES[name], local))[below]) > 0.99
     assert (labels[local[:, 2] > -0.01] == 4).mean() > 0.99
@@ -50,7 +50,7 @@ def test_surfaces_of_varied_hearts(tmp_path, name):
 
 def test_surfaces_of_a_voxel_mesh(tmp_path):
     points, tets = box((64, 64, 64), 2)
-    local = points @ TYPICAL.axes.T - (12, 0, 35)
+    local = points @ AXES.T - (12, 0, 35)
     centres = local[tets].mean(axis=1)
     inside = (np.maximum(SimpleHeart(rv_wall=6).level_set(centres), centres[:, 2]) < 0).reshape(6, -1)[0]
     found = twin.run({"anatomy": {"mesh": save_mesh(tmp_path / "a.vtu", points, tets[np.tile(inside, 6)])}})
@@ -61,8 +61,8 @@ def test_surfaces_of_a_voxel_mesh(tmp_path):
 @pytest.fixture(scope="module")
 def lv(tmp_path_factory):
     """An axisymmetric LV, in its own frame."""
-    mesh = built_in_mesh(2.5, SimpleHeart(lv_cavity=(25, 25, 58), rv_cavity=None))
-    path = save_mesh(tmp_path_factory.mktemp("lv") / "a.vtu", mesh.points @ TYPICAL.axes.T, mesh.tets)
+    mesh = meshed(2.5, SimpleHeart(lv_cavity=(25, 25, 58), rv_cavity=None))
+    path = save_mesh(tmp_path_factory.mktemp("lv") / "a.vtu", mesh.points @ AXES.T, mesh.tets)
     return twin.run({"anatomy": {"mesh": path}})
 
 
@@ -132,9 +132,28 @@ def test_electrodes_in_the_muscle_or_in_another_frame(tmp_path, result):
     refused(COARSE | {"electrodes": save_electrodes(tmp_path / "e.csv", ELECTRODES, positions + 900)}, "e.csv", "frame")
 
 
-def test_pose_numbering_unit_and_winding_do_not_matter(tmp_path):
-    for name, ecg_change, _ in invariance.changes(COARSE | {"cases": THREE_CASES}, tmp_path):
+def test_pose_numbering_unit_and_winding_do_not_matter(tmp_path, mesh_file):
+    for name, ecg_change, _ in invariance.changes({"anatomy": {"mesh": mesh_file}, "cases": THREE_CASES}, tmp_path):
         assert ecg_change < 0.5, name
+
+
+def test_clinical_numbers_shape_the_reference_heart(result):
+    thick = twin.run({"anatomy": {"resolution": 3, "shape": {"lv_wall": 14, "septum": 16}}})
+    assert thick.myocardial_mass > 1.5 * result.myocardial_mass
+    refused({"anatomy": {"shape": {"lv_volume": 60, "rv_volume": 280}}}, "anatomy.shape", "rv_volume")
+
+
+def test_a_surface_in_labelled_parts_or_whole_gives_the_same_twin(tmp_path, result):
+    for label, name in enumerate(("epi", "endo_lv", "endo_rv", "base"), 1):
+        part = pv.PolyData.from_regular_faces(
+            result.points.values / 10, result.faces.values[result.face_surface == label]
+        )
+        part.clean().save(tmp_path / f"heart_{name}.ply")
+    pv.PolyData.from_regular_faces(result.points.values, result.faces.values).clean().save(tmp_path / "whole.stl")
+    for surface in ("heart_*.ply", "whole.stl"):
+        found = twin.run({"anatomy": {"surface": tmp_path / surface, "resolution": 2.7}})
+        assert found.myocardial_mass.item() == pytest.approx(result.myocardial_mass.item(), rel=0.01)
+        assert correlations(found.ecg.values[0], result.ecg.values[0]).mean() > 0.97
 
 
 def test_lattice_fills_a_ball():

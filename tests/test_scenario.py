@@ -9,6 +9,7 @@ from tests.conftest import refused
 from twin import TwinError, examples
 from twin.scenario import documents
 from twin.scenario.json_schema import json_schema
+from twin.scenario.schema import Speeds
 from twin.scenario.study import load
 from validation.keys import schema_keys
 
@@ -43,9 +44,13 @@ def test_mappings_merge_lists_replace_and_null_resets():
         }
     )
     a, b, c = cases.values()
-    assert (a.conduction.block, a.conduction.speed.fibre, a.conduction.speed.sheet) == (("left_bundle",), 0.7, 0.25)
+    assert ([x.site for x in a.conduction.block], a.conduction.speed.fibre, a.conduction.speed.sheet) == (
+        ["left_bundle"],
+        0.7,
+        0.25,
+    )
     assert (a.scar.sources, a.scar.radius, a.scar.transmurality) == (["territory"], None, 0.5)
-    assert (b.conduction.block, b.conduction.speed.fibre, b.scar.sources) == (("av_node",), 0.65, [])
+    assert (b.conduction.block[0].site, b.conduction.speed, b.scar.sources) == ("av_node", Speeds(), [])
     assert (c.scar.centre.name, c.scar.centre.segment, c.scar.radius) == (None, 3, 9)
 
 
@@ -69,7 +74,7 @@ def test_text_as_people_type_it(tmp_path):
     cases = settings(written(tmp_path, text))
     assert list(cases) == ["1", "no"]
     assert (cases["1"].scar.territory, cases["1"].scar.transmurality) == ("anterior", 0.5)
-    assert cases["1"].conduction.block == ("left_bundle",)
+    assert cases["1"].conduction.block[0].site == "left_bundle"
 
 
 def test_paper_preset_yields_to_explicit_keys():

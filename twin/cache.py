@@ -26,7 +26,7 @@ Value = TypeVar("Value")
 
 
 def cached(kind: type[Value], inputs: object, build: Callable[[], Value]) -> Value:
-    """`build()`, or what it gave before for equal inputs. `kind` is a dataclass of arrays, plain values and the like."""
+    """`build()`, or what it gave before for equal inputs. `kind` is a dataclass of arrays and plain values."""
     setting = os.environ.get("TWIN_CACHE")
     if setting == "off":
         return build()

@@ -29,7 +29,7 @@ Settings = Annotated[
 
 @app.command()
 def demo(output: Output = Path("out"), report: Report = True, settings: Settings = None) -> None:
-    """Run the bundled example on the built-in heart."""
+    """Run the bundled example on the reference heart."""
     from twin.examples import example
 
     run(example("demo"), output, report, settings)
@@ -62,7 +62,7 @@ def check(scenario: Scenario, settings: Settings = None) -> None:
 def init(
     path: Annotated[Path, typer.Argument(help="The new scenario file, or its folder.")] = Path("scenario.yaml"),
     example: Annotated[
-        str, typer.Option(help="The example to start from: starter, demo, pacing or infarct.")
+        str, typer.Option(help="One of: starter, demo, sinus, blocks, crt, infarcts, search, trains.")
     ] = "starter",
 ) -> None:
     """Write a scenario to edit, and a JSON Schema for your editor."""

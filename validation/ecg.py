@@ -11,6 +11,7 @@ from twin.scenario.study import load
 from twin.simulation import Simulator, record
 from twin_solvers import cells
 from twin_solvers.eikonal import EikonalSolver
+from twin_solvers.laplace import LaplaceSolver
 from twin_solvers.lead_field import lead_weights
 from twin_solvers.reaction_eikonal import Beat
 from twin_solvers.smoothing import Smoother
@@ -56,13 +57,14 @@ def against_ecgsim(lead_field):
     """r over the QRS in I, II and V1-V6. `lead_field` maps the heart's points and tetrahedra to (node, 8).
 
     Both sides get the same source: our action potential at their activation times, linear between their 257 nodes.
-    In isotropic muscle only the surface's Vm matters, so the interior is filled with its mean.
+    Inside the muscle it is continued harmonically; it is cheaper, and equal, to continue the lead field instead.
     """
     points, tets, shares = ecgsim.heart()
     onsets = ecgsim.activation_times()
     v = TABLE.sample(onsets, np.full(len(onsets), 300.0), np.arange(0, onsets.max() + 10, cells.SAMPLE))
-    weights = lead_weights(isotropic(points, tets), lead_field(points, tets))
-    ours = weights.T @ (shares @ (v - v.mean(axis=0)))
+    laplace, on_surface = LaplaceSolver(points, tets), shares.sum(axis=1) > 0
+    field = np.stack([laplace.solve(np.where(on_surface, lead, np.nan)) for lead in lead_field(points, tets).T], axis=1)
+    ours = lead_weights(isotropic(points, tets), field).T @ shares @ v
     return correlations(record(ours, 150), record(ecgsim.transfer_matrix() @ v, 150))[INDEPENDENT]
 
 
@@ -80,7 +82,12 @@ def beats(scenario):
     simulator = Simulator(read_inputs(study, silent))
     for case in study.cases:
         outcome, conductor = simulator.simulate(case), simulator.conductor(case.settings)
-        yield case, outcome, conductor.beat(outcome.beats[0].times, outcome.beats[0].apd, case.settings.solver), conductor
+        yield (
+            case,
+            outcome,
+            conductor.beat(outcome.beats[0].times, outcome.beats[0].apd, case.settings.solver),
+            conductor,
+        )
 
 
 def fast_against_direct(scenario):

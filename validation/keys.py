@@ -5,6 +5,7 @@ import typing
 from pathlib import Path
 
 import numpy as np
+import pyvista as pv
 
 import twin
 from twin.ecg.leads import ELECTRODES, LEADS
@@ -13,6 +14,7 @@ from twin.scenario.schema import Settings, Shared
 from validation.common import print_table, save_electrodes, save_mesh
 
 ONE_VALUE = {"version", "solver.model"}
+COARSE, FAST, SEARCH = {"anatomy": {"resolution": 3}}, {"rhythm": {"heart_rate": 180}}, {"sites": 4, "vv_delays": [0]}
 
 
 def schema_keys(section=None, prefix=""):
@@ -38,8 +40,7 @@ def _section_in(annotation):
 
 def trials(folder):
     """For each key, a scenario and another value for the key."""
-    coarse = {"anatomy": {"resolution": 3}}
-    plain = twin.run(coarse)
+    plain = twin.run(COARSE)
     points, tets = plain.points.values, plain.tets.values
     cell_segments = plain.aha_segment.values[tets[:, 0]].astype(int)
     rim = plain.apicobasal.values[tets].min(axis=1) > 0.85
@@ -72,15 +73,15 @@ def trials(folder):
     surfaces = anatomy(surfaces={"field": "label", "epicardium": [1], "lv_endocardium": [2], "rv_endocardium": [3]})
     fibres = anatomy(fibres={"field": "a"}) | {"conduction": {"speed": {"sheet": 0.5, "normal": 0.2}}}
     recording = {"file": str(folder / "ecg.csv"), "rate": 1000, "unit": "mV", "leads": list(LEADS)}
-    clinical, two = coarse | {"clinical_ecg": [recording]}, {"cases": {"a": {}, "b": {"repolarization": {"apd": 250}}}}
+    clinical, two = COARSE | {"clinical_ecg": [recording]}, {"cases": {"a": {}, "b": {"repolarization": {"apd": 250}}}}
     scar, tagged = (
-        coarse | {"scar": {"territory": "anterior"}},
+        COARSE | {"scar": {"territory": "anterior"}},
         anatomy() | {"scar": {"tags": {"field": "aha", "core": [7]}}},
     )
     found = {
         "anatomy.mesh": (anatomy(), other),
         "anatomy.units": (anatomy(), "cm"),
-        "anatomy.resolution": (coarse, 2.8),
+        "anatomy.resolution": (COARSE, 2.8),
         "anatomy.tags.field": (tags, "taller"),
         "anatomy.tags.lv": (tags, [1, 3]),
         "anatomy.tags.rv": (tags, [2, 4]),
@@ -92,50 +93,96 @@ def trials(folder):
         "anatomy.fibres.file": (anatomy(), other),
         "anatomy.fibres.field": (fibres, "b"),
         "anatomy.fibres.sheet_field": (fibres, "c"),
-        "anatomy.fibres.helix": (coarse, [40, -50]),
+        "anatomy.fibres.helix": (COARSE, [40, -50]),
         "anatomy.fibres.sheet": (fibres, [0, 0]),
-        "electrodes.file": (coarse | {"electrodes": electrodes[0]}, electrodes[1]),
-        "electrodes.units": (coarse | {"electrodes": electrodes[0]}, "cm"),
+        "electrodes.file": (COARSE | {"electrodes": electrodes[0]}, electrodes[1]),
+        "electrodes.units": (COARSE | {"electrodes": electrodes[0]}, "cm"),
         "clinical_ecg.0.file": (clinical, str(folder / "large.csv")),
         "clinical_ecg.0.case": (clinical | two, "b"),
         "clinical_ecg.0.rate": (clinical, 800),
         "clinical_ecg.0.unit": (clinical, "uV"),
         "clinical_ecg.0.leads": (clinical, list(reversed(LEADS))),
-        "reference": (coarse | two, "b"),
-        "conduction.block": (coarse, ["left_bundle"]),
-        "pacing.0.at": (coarse | {"pacing": [{"site": "lv_lateral"}]}, -20),
-        "pacing.0.radius": (coarse | {"pacing": [{"site": "lv_lateral"}]}, 8),
+        "reference": (COARSE | two, "b"),
+        "pacing.0.at": (COARSE | {"pacing": [{"site": "lv_lateral"}]}, -20),
+        "pacing.0.radius": (COARSE | {"pacing": [{"site": "lv_lateral"}]}, 8),
         "scar.territory": (scar, "lateral"),
-        "scar.segments": (coarse | {"scar": {"segments": [1]}}, [1, 7]),
-        "scar.radius": (coarse | {"scar": {"centre": "lv_lateral", "radius": 15}}, 20),
+        "scar.segments": (COARSE | {"scar": {"segments": [1]}}, [1, 7]),
+        "scar.radius": (COARSE | {"scar": {"centre": "lv_lateral", "radius": 15}}, 20),
         "scar.tags.field": (tagged, "turned"),
         "scar.tags.core": (tagged, [8]),
         "scar.tags.border_zone": (tagged, [13]),
         "scar.preset": (scar, "paper"),
         "scar.core_speed": (scar, 0.2),
         "scar.endocardium_survives": (scar, False),
-        "solver.duration": (coarse, 800),
-        "solver.vm_step": (coarse, 50),
+        "solver.duration": (COARSE, 800),
+        "solver.vm_step": (COARSE, 50),
     }
+    found |= _body_trials(folder, plain, electrodes[0]) | _pacing_trials(folder, plain)
     at, segment = {"apicobasal": 0.5, "rotational": 0.3}, {"segment": 11}
     sites = {"name": ({"name": "lv_lateral"}, "lv_apex")}
     sites |= {
         "segment": (segment, 7),
         "surface": (segment, "epicardium"),
-        "ventricle": (at | {"rotational": 0.83}, "rv"),
+        "ventricle": (at | {"rotational": 0.9}, "rv"),
     }
     sites |= {"apicobasal": (at, 0.7), "rotational": (at, 0.5), "transmural": (at, 0)}
     lv = points[(plain.aha_segment > 0).values]
     sites["xyz"] = ({"xyz": lv[0].tolist()}, lv[-1].tolist())
     for key, (site, value) in sites.items():
-        found[f"pacing.0.site.{key}"] = (coarse | {"pacing": [{"site": site, "at": -30}]}, value)
-        found[f"scar.centre.{key}"] = (coarse | {"scar": {"centre": site, "radius": 15}}, value)
+        found[f"pacing.0.site.{key}"] = (COARSE | {"pacing": [{"site": site, "at": -30}]}, value)
+        found[f"scar.centre.{key}"] = (COARSE | {"scar": {"centre": site, "radius": 15}}, value)
+        found[f"search.rv_site.{key}"] = (COARSE | {"search": SEARCH | {"rv_site": site}}, value)
     for key in set(schema_keys()) - found.keys() - ONE_VALUE:  # the rest are numbers with defaults
         value = Settings()
         for part in key.split("."):
             value = getattr(value, part)
-        found[key] = (scar if key.startswith("scar") else coarse, 0.7 * value if value else 15)
+        scenario = scar if key.startswith("scar") else COARSE | FAST if "restitution" in key else COARSE
+        found[key] = (scenario, 0.7 * value if value else 15)
     return found
+
+
+def _body_trials(folder, plain, electrodes):
+    surfaces = [folder / "heart.ply", folder / "larger.ply"]
+    skins = [folder / "skin.ply", folder / "wider.ply"]
+    rings = np.moveaxis(plain.torso_outline.values[0].astype(float), 2, 0)
+    for surface, skin, size in zip(surfaces, skins, (1, 1.04), strict=True):
+        pv.PolyData.from_regular_faces(size * plain.points.values, plain.faces.values).clean().save(surface)
+        pv.StructuredGrid(*size * rings).extract_surface(algorithm="dataset_surface").triangulate().save(skin)
+    shape = {
+        "lv_volume": 150,
+        "rv_volume": 150,
+        "lv_wall": 10,
+        "septum": 11,
+        "rv_wall": 5,
+        "apex_wall": 7,
+        "sphericity": 0.7,
+    }
+    values = {f"anatomy.shape.{key}": value for key, value in shape.items()}
+    values |= {"anatomy.axis.frontal": 50, "anatomy.axis.transverse": 30, "anatomy.axis.roll": 10}
+    values |= {"torso.sex": "female", "torso.limb_electrodes": "torso"}
+    return {key: (COARSE, value) for key, value in values.items()} | {
+        "anatomy.surface": ({"anatomy": {"surface": surfaces[0], "resolution": 3}}, surfaces[1]),
+        "anatomy.frame": ({"anatomy": {"mesh": folder / "heart.vtu", "frame": "lps"}}, "ras"),
+        "torso.surface": (COARSE | {"electrodes": electrodes, "torso": {"surface": skins[0]}}, skins[1]),
+    }
+
+
+def _pacing_trials(folder, plain):
+    np.savetxt(folder / "veins.txt", plain.points.values[(plain.surface == 1) & (plain.aha_segment == 11)])
+    block = COARSE | {"conduction": {"block": [{"site": "left_bundle"}]}}
+    paced = block | {"pacing": [{"site": "biventricular"}], "rhythm": {"av_delay": 140}}
+    search = block | {"search": SEARCH, "cases": {"a": {}, "b": {}}}
+    changes = [
+        (block, {"conduction.block.0.site": "right_bundle", "conduction.block.0.level": "distal"}),
+        (block, {"conduction.block.0.delay": 10, "conduction.slowing": 0.2}),
+        (block | {"pacing": [{"site": "left_bundle"}]}, {"pacing.0.selective": True}),
+        (paced, {"rhythm.av_delay": 160, "rhythm.pr_interval": 130, "rhythm.vv_delay": 20}),
+        (paced, {"rhythm.beats": 2, "rhythm.extrastimuli": [400]}),
+        (search, {"search.cases": ["a"], "search.sites": 5, "search.veins": folder / "veins.txt"}),
+        (search, {"search.vv_delays": [20]}),
+        (block | {"search": SEARCH | {"sites": 12}}, {"search.rank_by": "qrs_area"}),
+    ]
+    return {key: (scenario, value) for scenario, values in changes for key, value in values.items()}
 
 
 def effects(folder):

@@ -13,8 +13,11 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 import twin
-from twin.anatomy.heart import build_heart, built_in_mesh
-from twin.scenario.schema import Speeds
+from twin.anatomy.heart import build_heart
+from twin.anatomy.lead_fields import lead_field
+from twin.anatomy.sources import load_source
+from twin.io.electrodes import read_electrodes
+from twin.scenario.schema import Anatomy, Speeds, Torso
 from twin.scenario.study import load
 from twin_solvers.eikonal import EikonalSolver
 from twin_solvers.mesh import number_edges
@@ -91,28 +94,46 @@ def eikonal(heart):
 def main(folder):
     # A child's peak memory counts its parent's, so the commands run before this process has grown.
     scenario = oxford(cases=THREE_CASES, clinical_ecg=str(data("oxford-dti004/ecg.csv")))
+    os.environ["TWIN_CACHE"] = str(folder / "cache")
     run_command(scenario, folder, repeats=1)  # compiles the kernels
+    cached = run_command(scenario, folder, "--no-report")[0]
+    searched = run_command(oxford(search={"sites": 200}, conduction={"block": ["left_bundle"]}), folder, "--no-report")[
+        0
+    ]
+    further = {
+        name: (run_command(scenario | {"cases": THREE_CASES | {"more": sweep}}, folder, "--no-report")[0] - cached)
+        / FURTHER
+        for name, sweep in SWEEPS.items()
+    }
+    os.environ["TWIN_CACHE"] = "off"
     base, memory = run_command(scenario, folder, "--no-report")
     rows = [
         ("twin --help (s; target 0.3)", command("--help")[0]),
         ("twin run, 3 cases, no report (s; target 5)", base),
         ("its peak memory (MB; target 1000)", memory),
         ("twin run, 3 cases, with the report (s)", run_command(scenario, folder)[0]),
+        ("twin run, 3 cases, no report, twin cached (s)", cached),
+        ("twin run, search of 200 sites and 4 delays, twin cached (s; target 20)", searched),
+        ("twin demo, with the report (s)", command("demo", "-o", folder / "out")[0]),
         ("twin.run in a warm process (s)", seconds(lambda: twin.run(scenario))),
     ]
     heart = build_heart(load(oxford()))
     unit = yardstick(heart.volume.points, heart.volume.tets)
+    electrodes = read_electrodes(data("oxford-dti004/electrodes.csv"))
+    rows.append(
+        (
+            "torso and lead fields (s; target 10)",
+            seconds(lambda: lead_field(heart, Anatomy(), Torso(), electrodes, None)),
+        )
+    )
     rows.append(("yardstick unit (ms)", 1000 * unit))
-    for name, sweep in SWEEPS.items():
-        each = (
-            run_command(scenario | {"cases": THREE_CASES | {"more": sweep}}, folder, "--no-report")[0] - base
-        ) / FURTHER
+    for name, each in further.items():
         rows += [(f"each further {name} (ms)", 1000 * each), ("in yardstick units (target 15)", each / unit)]
     print_table(f"Oxford heart, {os.cpu_count()} cores", ("Work", "Measured"), rows)
 
     rows = []
-    for resolution in (2.25, 0.97):
-        mesh = built_in_mesh(resolution)
+    for resolution in (2.3, 1.0):
+        mesh = load_source(load({"anatomy": {"resolution": resolution}})).mesh
         files = {"anatomy": {"mesh": save_mesh(folder / "heart.vtu", mesh.points, mesh.tets)}, "cases": THREE_CASES}
         rows.append((len(mesh.points), run_command(files, folder, "--no-report")[0]))
     rows.append(("ratio", f"{rows[1][1] / rows[0][1]:.1f} for {rows[1][0] / rows[0][0]:.1f} times the nodes"))

@@ -28,14 +28,23 @@ def sphere(blood_radius=0.0):
     currents = np.eye(13)[:, 1:] - np.eye(13)[:, :1]
     grid = Grid.graded(np.array([[-55.0] * 3, [55.0] * 3]), np.array([[-RADIUS] * 3, [RADIUS] * 3]), SPACING)
     distance, blood = np.linalg.norm(grid.points, axis=1), 0.7
-    conductivity = grid.conductivities(distance - RADIUS, SIGMA, [(distance - blood_radius, blood)] * bool(blood_radius))
+    conductivity = grid.conductivities(
+        distance - RADIUS, SIGMA, [(distance - blood_radius, blood)] * bool(blood_radius)
+    )
     fields = solve_potentials(grid, conductivity, electrodes, currents)
     rows = []
     for position in np.array([[0.0, 0, 0]] if blood_radius else [[0.0, 0, 0], [20, -10, 15], [-35, 30, 10]]):
-        ours = np.array([(grid.interpolation(position + np.array([step, -step])) @ fields).T @ (0.25, -0.25) for step in 2 * np.eye(3)])
+        ours = np.array(
+            [
+                (grid.interpolation(position + np.array([step, -step])) @ fields).T @ (0.25, -0.25)
+                for step in 2 * np.eye(3)
+            ]
+        )
         offset = electrodes - position
         length = np.linalg.norm(offset, axis=1, keepdims=True)
-        image = (unit(electrodes) + offset / length) / (RADIUS * length + (offset * electrodes).sum(axis=1, keepdims=True))
+        image = (unit(electrodes) + offset / length) / (
+            RADIUS * length + (offset * electrodes).sum(axis=1, keepdims=True)
+        )
         exact = (2 * offset / length**3 + image).T @ currents / (4 * np.pi * SIGMA)
         if blood_radius:
             exact *= 3 * SIGMA / (blood + 2 * SIGMA + 2 * (blood - SIGMA) * (blood_radius / RADIUS) ** 3)
@@ -61,10 +70,16 @@ def ecgsim_lead_field(folder, **conductivity):
 
 
 def main(folder):
-    print_table("Dipole in a sphere (target: 2%)", ("Position (mm)", "Blood core (mm)", "Rms error (%)"), sphere() + sphere(30))
+    print_table(
+        "Dipole in a sphere (target: 2%)", ("Position (mm)", "Blood core (mm)", "Rms error (%)"), sphere() + sphere(30)
+    )
     bodies = {"blood and lungs (default)": {}, "blood only": {"lung": 0.22}, "uniform": {"lung": 0.22, "blood": 0.22}}
-    rows = [(name, (r := against_ecgsim(ecgsim_lead_field(folder, **keys))).mean(), *r) for name, keys in bodies.items()]
-    print_table("ECGSIM's QRS: r (target: mean 0.97)", ("Torso", "Mean", "I", "II", "V1", "V2", "V3", "V4", "V5", "V6"), rows)
+    rows = [
+        (name, (r := against_ecgsim(ecgsim_lead_field(folder, **keys))).mean(), *r) for name, keys in bodies.items()
+    ]
+    print_table(
+        "ECGSIM's QRS: r (target: mean 0.97)", ("Torso", "Mean", "I", "II", "V1", "V2", "V3", "V4", "V5", "V6"), rows
+    )
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from twin.scenario.schema import Surfaces
 from twin_solvers.arrays import Ints
 from twin_solvers.mesh import matching_rows
 
-_GMSH_NAMES = {
+SURFACE_NAMES = {
     "epicardium": "epi(cardium)?",
     "lv_endocardium": "lv|(lv)?endo(cardium)?|endo(cardium)?lv",
     "rv_endocardium": "rv|rvendo(cardium)?|endo(cardium)?rv",
@@ -24,7 +24,7 @@ def named_surfaces(mesh: MeshFile) -> Surfaces | None:
     """The labels of a Gmsh file whose physical surfaces have names such as ENDO_LV, ENDO_RV, EPI and BASE."""
     names = {re.sub("[^a-z]", "", name.lower()): tag for name, tag in mesh.surface_names.items()}
     found = {
-        key: [names[name] for name in names if re.fullmatch(pattern, name)] for key, pattern in _GMSH_NAMES.items()
+        key: [names[name] for name in names if re.fullmatch(pattern, name)] for key, pattern in SURFACE_NAMES.items()
     }
     if (
         not found["epicardium"]
@@ -51,14 +51,14 @@ def apply_surfaces(boundary: Boundary, volume: Volume, mesh: MeshFile, given: Su
         partner = matching_rows(np.concatenate([boundary.triangles, volume.node_of[mesh.triangles].clip(0)]))[:count]
         labels = np.where(partner >= count, labels[(partner - count).clip(0)], Surface.BASE).astype(np.int8)
     else:
-        labels = _from_corners(labels[volume.file_nodes][boundary.triangles])
+        labels = label_from_corners(labels[volume.file_nodes][boundary.triangles])
     for surface in (Surface.EPICARDIUM, Surface.LV_ENDOCARDIUM, Surface.BASE):
         if not (labels == surface).any():
             raise TwinError(f"the labels leave no {surface.name.lower()}. Correct them, or remove anatomy.surfaces.")
     return replace(boundary, labels=labels)
 
 
-def _from_corners(corners: Ints) -> Ints:
+def label_from_corners(corners: Ints) -> Ints:
     """The majority's label; a face that joins two walls is base."""
     low, middle, high = np.sort(corners, axis=1).T
     bridging = ((low != middle) & (middle != Surface.BASE)) | ((middle != high) & (high != Surface.BASE))

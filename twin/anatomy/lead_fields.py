@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from twin_solvers.distance import SignedDistance
 
 from twin.anatomy import torso
 from twin.anatomy.electrodes import axes_of
@@ -16,6 +15,7 @@ from twin.ecg.leads import ELECTRODES, independent_leads
 from twin.errors import located
 from twin.scenario import schema
 from twin_solvers.arrays import Floats, Ints, unit
+from twin_solvers.distance import SignedDistance
 from twin_solvers.lead_field import Grid, solve_potentials
 
 SPACING = 5.0  # mm between the torso's nodes, around the heart
@@ -35,7 +35,9 @@ class Skin:
         rim = rim_of(triangles := welded.ravel()[triangles])
         loops, loop = np.unique(components(rim, len(points))[rim[:, 0]], return_inverse=True)
         hubs = [points[rim[loop == number, 0]].mean(axis=0) for number in range(len(loops))]
-        return cls(np.vstack([points, *hubs]), np.vstack([triangles, np.column_stack([rim[:, ::-1], len(points) + loop])]))
+        return cls(
+            np.vstack([points, *hubs]), np.vstack([triangles, np.column_stack([rim[:, ::-1], len(points) + loop])])
+        )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from twin.anatomy.closing import close
 from twin.anatomy.fitting import fit
-from twin.anatomy.given_surfaces import _GMSH_NAMES, _from_corners, named_surfaces
+from twin.anatomy.given_surfaces import SURFACE_NAMES, label_from_corners, named_surfaces
 from twin.anatomy.surfaces import ENDOCARDIA, Surface
 from twin.anatomy.volume import MAX_CELLS, check_mesh
 from twin.errors import TwinError, located, suggest
@@ -31,9 +31,9 @@ _SHIFTS = (0.0, 0.27, 0.71)  # of the lattice, in edges; the next is tried when 
 _WALLS = (Surface.EPICARDIUM, *ENDOCARDIA)
 # In order of precedence, since `lv_epi` is epicardium and `rv_endo` is not the LV's.
 _PART_NAMES = {Surface.BASE: "base"} | {
-    wall: _GMSH_NAMES[wall.name.lower()] for wall in (Surface.EPICARDIUM, *ENDOCARDIA[::-1])
+    wall: SURFACE_NAMES[wall.name.lower()] for wall in (Surface.EPICARDIUM, *ENDOCARDIA[::-1])
 }
-_FIELD = "surface"
+LABEL_FIELD = "surface"
 
 
 @dataclass(frozen=True)
@@ -100,15 +100,15 @@ def mesh_surface(points: Floats, triangles: Ints, resolution: float, labels: Int
     if labels is None:
         return MeshFile(nodes @ axes + centre, tets)
     found = _kept_apart(faces, labels[distance.nearest(_just_off(nodes, faces))[0]])
-    return MeshFile(nodes @ axes + centre, tets, triangles=faces, triangle_data={_FIELD: found})
+    return MeshFile(nodes @ axes + centre, tets, triangles=faces, triangle_data={LABEL_FIELD: found})
 
 
 def surface_labels(mesh: MeshFile) -> Surfaces | None:
     """How to read the labels of a mesh from `mesh_surface`, if it has any. An LV alone has no RV endocardium."""
-    if _FIELD not in mesh.triangle_data:
+    if not len(mesh.triangles):
         return None
-    walls = _WALLS if Surface.RV_ENDOCARDIUM in mesh.triangle_data[_FIELD] else _WALLS[:2]
-    return Surfaces.model_validate({"field": _FIELD} | {wall.name.lower(): int(wall) for wall in walls})
+    walls = _WALLS if Surface.RV_ENDOCARDIUM in mesh.triangle_data[LABEL_FIELD] else _WALLS[:2]
+    return Surfaces.model_validate({"field": LABEL_FIELD} | {wall.name.lower(): int(wall) for wall in walls})
 
 
 def _outline(part: MeshFile) -> Ints:
@@ -139,7 +139,7 @@ def _given_labels(parts: list[MeshFile], triangles: Ints, given: Surfaces) -> In
     labels = np.full(len(values), Surface.BASE, np.int8)
     for wall in _WALLS:
         labels[has_labels(values, getattr(given, wall.name.lower()))] = wall
-    return labels if on_triangles else _from_corners(labels[triangles])
+    return labels if on_triangles else label_from_corners(labels[triangles])
 
 
 def _labels_by_name(paths: Sequence[Path]) -> Ints | None:

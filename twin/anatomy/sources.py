@@ -59,13 +59,13 @@ def load_source(study: Study) -> Source:
     if anatomy.surface:
         surface = meshing.read_surface(_parts(study), anatomy.units, anatomy.surfaces)
         mesh = replace(_fill(surface.points, surface.triangles, surface.labels, resolution), files=surface.files)
-        return Source(mesh, surface.scale, None if surface.labels is None else meshing.LABELS, surface.notes)
+        return Source(mesh, surface.scale, meshing.surface_labels(mesh), surface.notes)
     try:
         shape = template.build(template.Shape(**(anatomy.shape.model_dump(exclude_none=True) if anatomy.shape else {})))
     except ValueError as error:
         raise TwinError(f"{str(error).rstrip('.')}. Choose numbers that suit each other.") from error
     mesh = _fill(shape.points, shape.triangles, shape.labels, resolution)
-    return Source(replace(mesh, points=mesh.points @ posed(anatomy.axis).axes), 1.0, meshing.LABELS)
+    return Source(replace(mesh, points=mesh.points @ posed(anatomy.axis).axes), 1.0, meshing.surface_labels(mesh))
 
 
 def _parts(study: Study) -> list[Path]:
@@ -80,10 +80,10 @@ def _fill(points: Floats, triangles: Ints, labels: Ints | None, resolution: floa
     def build() -> _Filled:
         mesh = meshing.mesh_surface(points, triangles, resolution, labels)
         return _Filled(
-            mesh.points, mesh.tets, mesh.triangles, mesh.triangle_data.get(meshing.LABELS.field, np.empty(0, int))
+            mesh.points, mesh.tets, mesh.triangles, mesh.triangle_data.get(meshing.LABEL_FIELD, np.empty(0, int))
         )
 
     filled = cached(_Filled, (points, triangles, labels, float(resolution)), build)
     return MeshFile(
-        filled.points, filled.tets, triangles=filled.triangles, triangle_data={meshing.LABELS.field: filled.labels}
+        filled.points, filled.tets, triangles=filled.triangles, triangle_data={meshing.LABEL_FIELD: filled.labels}
     )

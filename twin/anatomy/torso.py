@@ -17,8 +17,10 @@ from twin_solvers.lattice import LevelSet
 
 # An adult of 172 cm and 72 kg, in mm.
 _HALF_WIDTH, _HALF_DEPTH, _SHOULDERS, _HIPS = 165.0, 110.0, 210.0, -340.0
-_MIDLINE, _CHEST_WALL = -32.0, 24.0  # the body's midline, and the least distance from the heart to the skin
-_FOURTH_SPACE, _FIFTH_SPACE = 20.0, -25.0  # the levels of V1-V2 and of V4-V6
+_MIDLINE, _CHEST_WALL = -32.0, 42.0  # the body's midline, and the least distance from the heart to the skin
+_FOURTH_SPACE, _FIFTH_SPACE = 35.0, -28.0  # the levels of V1-V2 and of V4-V6
+_ARMPITS, _DIAPHRAGM = 160.0, -40.0  # the levels at which the arms join, and at which the lungs end
+_RIB_CAGE = 0.13  # thickness around the lungs, as a share of the half-width
 _SQUARENESS = 2.6  # of the superelliptic cross-section
 _BULGE = 70.0  # mm over which the skin is drawn to a measured electrode
 _OFF_SKIN = 30.0  # mm; an electrode further from the skin than this is not on it
@@ -59,14 +61,14 @@ class Trunk:
         return np.maximum(self._plain(points) - nearness(points) @ pull, ends)
 
     def on_front(self, across: float, level: float) -> Floats:
-        """The point of the front skin at a share of the half-width left of the midline, and at a usual adult's level."""
+        """The front skin at a share of the half-width left of the midline, and at a usual adult's level."""
         forward = (1 - abs(across) ** _SQUARENESS) ** (1 / _SQUARENESS)
         return np.append(self.centre + self.half_sizes * (across, -forward), level * self.stature)
 
     def limb_ends(self) -> Floats:
         """RA, LA and LL. A limb carries no current, so a wrist or an ankle has the potential of its root."""
         hip = np.append(self.centre + self.half_sizes * (0.4, 0), _HIPS * self.stature)
-        return np.array([self.on_front(-1, 160), self.on_front(1, 160), hip])
+        return np.array([self.on_front(-1, _ARMPITS), self.on_front(1, _ARMPITS), hip])
 
     def _plain(self, points: Floats) -> Floats:
         offsets = points[:, :2] - self.centre
@@ -98,7 +100,7 @@ def standard_body(heart: Floats, keys: schema.Torso) -> Body:
 def body_through(heart: Floats, electrodes: Floats, keys: schema.Torso) -> Body:
     """Our torso, moved and drawn out so that the measured chest electrodes lie on it."""
     usual, sternum, hull = _sized_trunk(heart, keys), electrodes[3:5].mean(axis=0), around(heart)
-    trunk = replace(usual, centre=sternum[:2] + (0, usual.half_sizes[1]), anchors=electrodes[3:])
+    trunk = replace(usual, centre=sternum[:2] + usual.half_sizes * (0, 1), anchors=electrodes[3:])
 
     def skin(points: Floats) -> Floats:
         return np.minimum(trunk.level(points), hull(points) - 5)
@@ -115,7 +117,7 @@ def measured_body(heart: Floats, electrodes: Floats, skin: LevelSet, vertices: F
     """The user's torso: its level set, and the (vertex, 3) points of its surface."""
     if (outside := skin(heart)).max() > 0:
         raise TwinError(
-            f"the heart lies outside this torso, by up to {outside.max():.0f} mm. Check that they share a frame and unit."
+            f"the heart lies up to {outside.max():.0f} mm outside this torso. Check their frames and units."
         )
     gaps = np.abs(skin(electrodes))
     if gaps[3:].max() > _OFF_SKIN:
@@ -133,9 +135,9 @@ def lungs(body: Body, hull: LevelSet, points: Floats, skin: Floats) -> Floats:
     """A level set of the lungs at the points, whose distance outside the skin is `skin`."""
     trunk = body.trunk
     across, level = (points[:, 0] - trunk.centre[0]) / trunk.half_sizes[0], points[:, 2] / trunk.stature
-    ribs, mediastinum = skin + 0.13 * trunk.half_sizes[0], 22 - np.abs(across) * trunk.half_sizes[0]
+    ribs, mediastinum = skin + _RIB_CAGE * trunk.half_sizes[0], 22 - np.abs(across) * trunk.half_sizes[0]
     dome = level - (170 - 120 * across**2)
-    diaphragm = -40 - 0.25 * (points[:, 1] - trunk.centre[1]).clip(0) - level
+    diaphragm = _DIAPHRAGM - 0.25 * (points[:, 1] - trunk.centre[1]).clip(0) - level
     # No lung lies in the heart, nor between it and the sternum.
     behind = points.copy()
     behind[:, 1] = behind[:, 1].clip(0)

@@ -27,7 +27,7 @@ def read_skin(path: Path) -> tuple[Floats, Ints]:
 
 
 def read_points(path: Path, scale: float) -> Floats:
-    """(point, 3) mm from a table, in mm unless its header says otherwise, or from a mesh with `scale` mm to its unit."""
+    """(point, 3) mm from a table (in mm unless its header says otherwise), or a mesh with `scale` mm to its unit."""
     if path.suffix.lower() not in _TABLES:
         return read_mesh(path).points * scale
     rows = read_rows(path)

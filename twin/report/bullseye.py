@@ -23,9 +23,9 @@ class Sector:
     ink: str
 
 
-def sectors(values: Floats, low: float, high: float, colours: str) -> list[Sector]:
+def sectors(values: Floats, low: float, high: float, scale: str) -> list[Sector]:
     """One for each of the 17 values, on the named Plotly colour scale."""
-    fills = sample_colorscale(colours, np.nan_to_num((values - low) / max(high - low, 1e-9)).clip(0, 1).tolist())
+    fills = colours(values, low, high, scale)
     result = []
     for segment, value, fill in zip(SEGMENTS, values, fills, strict=True):
         (apical, basal), (start, end) = extent(segment)
@@ -34,10 +34,19 @@ def sectors(values: Floats, low: float, high: float, colours: str) -> list[Secto
         corners += [_position(_RADII[apical], turn) for turn in turns[::-1] if apical]
         outline = "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in corners) + "Z"
         middle = _position((_RADII[apical] + _RADII[basal]) / 2 if apical else 0, (start + end) / 2)
-        fill = NO_VALUE if np.isnan(value) else fill
         ink = "#000" if np.dot(unlabel_rgb(fill), (0.3, 0.59, 0.11)) > 125 else "#fff"
         result.append(Sector(segment, outline, *middle, float(value), fill, ink))
     return result
+
+
+def colours(values: Floats, low: float, high: float, scale: str) -> list[str]:
+    fills = sample_colorscale(scale, np.nan_to_num((values - low) / max(high - low, 1e-9)).clip(0, 1).tolist())
+    return [NO_VALUE if np.isnan(value) else fill for value, fill in zip(values, fills, strict=True)]
+
+
+def spot(apicobasal: float, rotational: float) -> tuple[float, float]:
+    """Where a point of the LV is drawn."""
+    return _position(float(np.interp(apicobasal, list(_RADII), list(_RADII.values()))), rotational)
 
 
 def _position(radius: float, rotational: float) -> tuple[float, float]:

@@ -14,6 +14,10 @@ def surface_data(result: xr.Dataset, cases: range) -> dict[str, Any]:
     """Positions are turned into the heart's own frame, so that the named views suit any mesh."""
     nodes, faces = np.unique(result.faces.values, return_inverse=True)
     centre, axes = result.points.values[nodes].mean(axis=0), result.heart_axes.values
+
+    def placed(points: np.ndarray) -> list[list[float]]:
+        return ((points[np.isfinite(points[:, 0])] - centre) @ axes.T).round(1).tolist()
+
     shown = []
     for index in cases:
         case = result.isel(case=index)
@@ -22,7 +26,12 @@ def surface_data(result: xr.Dataset, cases: range) -> dict[str, Any]:
         entry = {
             "fields": fields,
             "tissue": _encoded(case.tissue.values[result.face_cell.values], "u1"),
-            "sites": ((sites[np.isfinite(sites[:, 0])] - centre) @ axes.T).round(1).tolist(),
+            "sites": placed(sites),
+            "electrodes": placed(case.electrode_position.values),
+            "torso": [placed(ring) for ring in case.torso_outline.values],
+            "tree": placed(case.purkinje_position.values),
+            "parents": case.purkinje_parent.dropna("purkinje_node").values.astype(int).tolist(),
+            "reached": case.purkinje_time.notnull().values.tolist(),
         }
         if "vm" in case and len(stored := np.flatnonzero(np.isfinite(case.vm.values[nodes[0]]))):
             frames = stored[:: -(-len(stored) // _MOST_FRAMES)]
@@ -35,6 +44,7 @@ def surface_data(result: xr.Dataset, cases: range) -> dict[str, Any]:
         "points": _encoded(((result.points.values[nodes] - centre) @ axes.T).T, "<f4"),
         "faces": _encoded(faces.reshape(-1, 3).T, "<u4"),
         "surfaces": _encoded(result.face_surface.values, "u1"),
+        "electrode_names": result.electrode.values.tolist(),
         "missing": _MISSING,
         "cases": shown,
     }

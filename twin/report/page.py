@@ -14,11 +14,12 @@ from twin.ecg.leads import INDEPENDENT
 from twin.ecg.measures import correlations
 from twin.report import bullseye, paper
 from twin.report.maps import surface_data
+from twin.report.search import search_panel
 from twin.variables import ECG_MEASURES, HEADLINE, VARIABLES
 
 MOST_CASES = 30  # that get figures; the table lists all
 _COLOURS = {"activation_time": "Turbo_r", "repolarization_time": "Viridis", "apd": "Cividis", "vm": "Inferno"}
-_COLUMNS = HEADLINE | {"scar_mass": "Core", "border_zone_mass": "Border zone", "qrs_duration_change": "Δ QRS"}
+_COLUMNS = HEADLINE | {"scar_mass": "Core", "qrs_duration_change": "Δ QRS"}
 
 
 def write_report(result: xr.Dataset, path: Path) -> None:
@@ -36,7 +37,7 @@ def write_report(result: xr.Dataset, path: Path) -> None:
         table={name: result[name].values for name in _COLUMNS},
         likeness=result.ecg_correlation.isel(lead=INDEPENDENT).mean("lead").values,
         recordings=recordings,
-        cases=[_case(result.isel(case=index), recordings) for index in drawn],
+        cases=[_case(result.isel(case=index), recordings, scenario) for index in drawn],
         maps=surface_data(result, drawn) | {"colours": {name: get_colorscale(s) for name, s in _COLOURS.items()}},
         scenario=json.dumps(scenario | {"cases": dict(list(scenario["cases"].items())[:MOST_CASES])}, indent=1),
         hashes=json.loads(result.attrs["input_hashes"]),
@@ -59,10 +60,15 @@ def _recording(result: xr.Dataset, index: int, given: dict[str, Any]) -> dict[st
     }
 
 
-def _case(case: xr.Dataset, recordings: list[dict[str, Any]]) -> dict[str, Any]:
-    simulated, onset = (
-        paper.from_rest("simulated", case.time.values, case.ecg.values),
-        np.nan_to_num(case.qrs_onset.item()),
+def _case(case: xr.Dataset, recordings: list[dict[str, Any]], scenario: dict[str, Any]) -> dict[str, Any]:
+    """The 12 leads show the last beat; a train also gets a rhythm strip."""
+    starts = case.beat_time.dropna("beat").values if "beat_time" in case else ()
+    start = round(starts[-1]) if len(starts) else 0
+    times, onset = case.time.values - start, np.nan_to_num(case.qrs_onset.item() - start)
+    simulated = (
+        paper.Trace("simulated", times, case.ecg.values)
+        if start
+        else paper.from_rest("simulated", times, case.ecg.values)
     )
     beside = [recording for index, recording in enumerate(recordings) if case.clinical_case.values[index]]
     overlays = [paper.Trace("clinical", r["trace"].times + round(onset), r["trace"].ecg) for r in beside]
@@ -76,7 +82,9 @@ def _case(case: xr.Dataset, recordings: list[dict[str, Any]]) -> dict[str, Any]:
         "name": case.case.item(),
         "sheet": paper.lay_out([*overlays, simulated]),
         "beside": [(r["name"], _agreement(simulated, trace, onset)) for r, trace in zip(beside, overlays, strict=True)],
+        "strip": paper.rhythm_strip(case.time.values, case.ecg.values) if start else None,
         "bullseyes": eyes,
+        "search": search_panel(case, scenario["search"]["rank_by"]) if "search" in scenario else None,
         "has_vm": "vm" in case and bool(case.vm.notnull().any()),
     }
 

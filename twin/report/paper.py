@@ -11,6 +11,7 @@ MM_PER_MS, MM_PER_MV = 0.025, 10.0
 _MARGIN = 10  # for the calibration pulse
 _BEFORE = 240  # ms shown before time 0
 _ROWS = 3
+_STRIP = 10_000  # ms
 
 
 @dataclass(frozen=True)
@@ -33,20 +34,42 @@ def lay_out(traces: list[Trace]) -> Sheet:
     """Three rows of four leads. Rows grow to fit, in whole large squares, so that nothing is clipped or rescaled."""
     last = max(trace.times[np.isfinite(trace.ecg).any(axis=0)].max() for trace in traces)
     column = _whole_squares((_BEFORE + last + 40) * MM_PER_MS, 20)
-    baselines, top = [], 0.0
-    for row in range(_ROWS):
-        heights = np.nan_to_num(np.concatenate([trace.ecg[row::_ROWS].ravel() for trace in traces])) * MM_PER_MV
-        baselines.append(top + _whole_squares(heights.max() + 1, 15))
-        top = baselines[-1] + _whole_squares(1 - heights.min(), 10)
+    baselines, top = _stacked([np.hstack([trace.ecg[row::_ROWS] for trace in traces]) for row in range(_ROWS)])
     labels, lines = [], []
     for index, lead in enumerate(LEADS):
         left, baseline = _MARGIN + column * (index // _ROWS), baselines[index % _ROWS]
         labels.append((lead, left + 0.6, baseline - 7))
         for trace in traces:
             shown = np.isfinite(trace.ecg[index]) & (trace.times >= -_BEFORE)
-            x, y = left + (trace.times[shown] + _BEFORE) * MM_PER_MS, baseline - trace.ecg[index, shown] * MM_PER_MV
-            lines.append((trace.kind, " ".join(map("{:.2f},{:.2f}".format, x.tolist(), y.tolist()))))
+            lines.append((trace.kind, _points(left, baseline, trace.times[shown] + _BEFORE, trace.ecg[index, shown])))
     return Sheet(_MARGIN + 4 * column, top, baselines, labels, lines)
+
+
+def rhythm_strip(times: Floats, ecg: Floats) -> Sheet:
+    """Leads II and V1 of a train, in rows of ten seconds at most."""
+    trace, rows = from_rest("simulated", times, ecg), []
+    for start in np.arange(-_BEFORE, times[np.isfinite(ecg[0])].max(), _STRIP):
+        shown = (trace.times >= start) & (trace.times <= start + _STRIP) & np.isfinite(trace.ecg[0])
+        rows += [(lead, trace.times[shown] - start, trace.ecg[LEADS.index(lead), shown]) for lead in ("II", "V1")]
+    baselines, height = _stacked([values for *_, values in rows])
+    labels = [(lead, _MARGIN + 0.6, y - 7) for (lead, *_), y in zip(rows, baselines, strict=True)]
+    lines = [(trace.kind, _points(_MARGIN, y, x, values)) for (_, x, values), y in zip(rows, baselines, strict=True)]
+    return Sheet(_MARGIN + _STRIP * MM_PER_MS, height, baselines, labels, lines)
+
+
+def _stacked(rows: list[Floats]) -> tuple[list[float], float]:
+    """The baseline of each row of voltages, and the height of all."""
+    baselines, top = [], 0.0
+    for voltages in rows:
+        heights = np.nan_to_num(voltages) * MM_PER_MV
+        baselines.append(top + _whole_squares(heights.max() + 1, 15))
+        top = baselines[-1] + _whole_squares(1 - heights.min(), 10)
+    return baselines, top
+
+
+def _points(left: float, baseline: float, times: Floats, voltages: Floats) -> str:
+    x, y = left + times * MM_PER_MS, baseline - voltages * MM_PER_MV
+    return " ".join(map("{:.2f},{:.2f}".format, x.tolist(), y.tolist()))
 
 
 def from_rest(kind: str, times: Floats, ecg: Floats) -> Trace:

@@ -15,6 +15,7 @@ from twin.errors import TwinError
 from twin.scenario.schema import SCAR_SOURCES
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 500_000, 20, 200_000
+_SHORTHANDS = {"electrodes": "file", "clinical_ecg": "file", "block": "site"}  # the key that bare text stands for
 
 
 def read(path: Path) -> Any:
@@ -102,14 +103,14 @@ def _assign(document: Any, path: list[str], value: Any, parent: str) -> Any:
         items = list(document) if isinstance(document, list) else [] if document is None else [document]
         if int(head) >= len(items):
             raise TwinError(f"{parent}.{head}: no such item; {parent} has {len(items)}, counted from 0.")
-        items[int(head)] = _assign(items[int(head)], rest, value, head) if rest else merge(items[int(head)], value)
+        items[int(head)] = _assign(items[int(head)], rest, value, parent) if rest else merge(items[int(head)], value)
         return items
     if isinstance(document, list):
         raise TwinError(f"{parent} is a list. Name the item, as in {parent}.0.{head}.")
     if not isinstance(document, dict):
-        document = {"file": document} if document and parent in ("electrodes", "clinical_ecg") else {}
+        document = {_SHORTHANDS[parent]: document} if document and parent in _SHORTHANDS else {}
     if rest:
         value = _assign(document.get(head), rest, value, head)
-    elif head not in ("site", "centre"):  # two ways of naming a place do not mix
+    elif head not in ("site", "centre", "rv_site"):  # two ways of naming a place do not mix
         value = merge(document.get(head), value, head)
     return (_without_source(document, {head: value}) if parent == "scar" else document) | {head: value}

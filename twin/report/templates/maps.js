@@ -19,6 +19,7 @@ const EYES = {
   "Anterior": [0, -1.6, 0.75], "Inferior": [0, 1.6, 0.75], "Lateral": [1.7, 0, 0.5],
   "From the RV": [-1.7, 0, 0.5], "From the base": [0, -0.01, 1.9], "From the apex": [0, 0.01, -1.9],
 };
+const PARTS = { heart: [1, 2, 3, 4], endocardium: [2, 3], lv: [2], tree: [2, 3], torso: [1, 2, 3, 4] };
 const TISSUES = [["Healthy", "#d99a91"], ["Border zone", "#f2c744"], ["Core", "#44484d"]];
 
 function mesh(keep, style) {
@@ -46,6 +47,30 @@ function meshes(shown, quantity, visible, frame) {
   ];
 }
 
+function scatter(points, style) {
+  const along = (axis) => points.map((point) => point && point[axis]);
+  return { type: "scatter3d", x: along(0), y: along(1), z: along(2), showlegend: false, hoverinfo: "skip", ...style };
+}
+
+function lines(paths, color, width) {
+  return scatter(paths.flatMap((path) => [...path, null]), { mode: "lines", line: { color, width } });
+}
+
+// The torso is seen from the front, head up. Its rings rise from the hips, and start at the patient's left.
+function fromTheFront(rings) {
+  const direction = (from, to, length) => {
+    const step = to.map((value, axis) => value - from[axis]);
+    return step.map((value) => (value * length) / Math.hypot(...step));
+  };
+  const [ring, quarter] = [rings[0], (rings[0].length - 1) / 4];
+  const middle = (points) => [0, 1, 2].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length);
+  return { eye: xyz(direction(ring[quarter], ring[3 * quarter], 2.1)), up: xyz(direction(middle(ring), middle(rings.at(-1)), 1)) };
+}
+
+function xyz([x, y, z]) {
+  return { x, y, z };
+}
+
 function draw(map) {
   const shown = data.cases[map.dataset.case];
   const control = (name) => map.querySelector(`[name=${name}]`);
@@ -55,17 +80,26 @@ function draw(map) {
     slider.max = shown.vm_times.length - 1;
     map.querySelector("output").value = `${shown.vm_times[slider.value]} ms`;
   }
-  const wanted = Array.from(control("surface").value, Number);
+  const part = control("surface").value;
+  const wanted = PARTS[part];
   const traces = meshes(shown, quantity, (face) => wanted.includes(surfaces[face]), quantity === "vm" ? +slider.value : 0);
-  const along = (axis) => shown.sites.map((site) => site[axis]);
-  traces.push({
-    type: "scatter3d", mode: "markers", x: along(0), y: along(1), z: along(2), showlegend: false, hoverinfo: "skip",
-    marker: { size: 7, color: "#fff", line: { color: "#000", width: 2 } },
-  });
+  traces.push(scatter(shown.sites, { mode: "markers", marker: { size: 7, color: "#fff", line: { color: "#000", width: 2 } } }));
+  if (part === "tree") {
+    traces.forEach((trace) => { if (trace.type === "mesh3d") trace.opacity = 0.3; });
+    for (const [reached, color] of [[true, "#111"], [false, "#e0218a"]]) {
+      const cables = shown.parents.map((parent, node) => [shown.tree[parent], shown.tree[node]]);
+      traces.push(lines(cables.filter((_, node) => shown.reached[node] === reached), color, 4));
+    }
+  }
+  if (part === "torso") {
+    traces.push(lines(shown.torso, "#b9bec5", 2));
+    traces.push(scatter(shown.electrodes, { mode: "markers+text", text: data.electrode_names, marker: { size: 3, color: "#111" } }));
+  }
   const hidden = { visible: false };
-  const camera = { eye: Object.fromEntries(EYES[view].map((value, axis) => ["xyz"[axis], 0.88 * value])) };
+  const camera = part === "torso" ? fromTheFront(shown.torso) : { eye: xyz(EYES[view].map((value) => 0.88 * value)) };
+  control("view").disabled = part === "torso";
   Plotly.react(map.querySelector(".scene"), traces, {
-    margin: { l: 0, r: 0, t: 0, b: 0 }, uirevision: view,
+    margin: { l: 0, r: 0, t: 0, b: 0 }, uirevision: view + (part === "torso"),
     scene: { aspectmode: "data", dragmode: "orbit", xaxis: hidden, yaxis: hidden, zaxis: hidden, camera },
   }, { displayModeBar: false, responsive: true, scrollZoom: false });
 }

@@ -1,4 +1,4 @@
-"""Two ventricles made of ellipsoids and cut flat at the base, as a level set.
+"""Two ventricles made of ellipsoids and cut flat at the base, whose surfaces and coordinates are known exactly.
 
 In the heart's own frame, in mm: x runs from the RV to the LV, y from the anterior wall to the inferior wall, and z from
 the apex to the base, which is the plane z = 0.
@@ -8,6 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from twin.anatomy.frame import posed
+from twin.io.mesh_file import MeshFile
+from twin.scenario.schema import Axis
+from twin_solvers.lattice import cut, stuff
 
 Array = NDArray[np.floating]
 Triple = tuple[float, float, float]
@@ -48,3 +53,12 @@ def _ellipsoid(points: Array, centre: Triple, radii: Array) -> Array:
     scaled = (points - centre) / radii
     size = np.linalg.norm(scaled, axis=1) + 1e-12
     return size * (size - 1) / (np.linalg.norm(scaled / radii, axis=1) + 1e-12)
+
+
+AXES = posed(Axis()).axes
+
+
+def meshed(resolution, shape):
+    """Tetrahedra of the shape, posed at the typical axis."""
+    points, tets = cut(*stuff(shape.level_set, *shape.bounds(), resolution), shape.above_base)
+    return MeshFile(points @ AXES, tets)
