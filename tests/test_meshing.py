@@ -5,13 +5,13 @@ import pyvista as pv
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from tests.ellipsoids import SimpleHeart
 from twin.anatomy.meshing import mesh_surface, read_surface, surface_labels
 from twin.anatomy.surfaces import Surface
 from twin.anatomy.ventricles import find_ventricles
 from twin.errors import TwinError
 from twin.io.meshes import read_mesh
-from twin.scenario.schema import Anatomy, Surfaces
-from twin_models.simple_heart import SimpleHeart
+from twin.scenario.schema import Surfaces
 from twin_solvers import shell
 from twin_solvers.distance import SignedDistance
 from twin_solvers.lattice import cut, stuff
@@ -115,7 +115,7 @@ def test_a_thin_cup(tmp_path, resolution):
     assert dihedral_range(mesh.points, mesh.tets)[0] > 8
     away = np.abs(SignedDistance(mesh.points, mesh.triangles)(source.points[source.points[:, 2] == 0]))
     assert away.mean() < 0.12 * resolution  # the rim
-    found = find_ventricles(mesh, mesh.points, Anatomy(mesh="cup", surfaces=surface_labels(mesh))).boundary
+    found = find_ventricles(mesh, None, surface_labels(mesh)).boundary
     for wall, radius in ((Surface.EPICARDIUM, RADIUS), (Surface.LV_ENDOCARDIUM, RADIUS - WALL)):
         assert found.areas @ (found.labels == wall) == pytest.approx(2 * np.pi * radius**2, rel=0.04)
     assert not np.isin(found.nodes(Surface.EPICARDIUM), found.nodes(Surface.LV_ENDOCARDIUM)).any()

@@ -226,4 +226,8 @@ def _clinical_values(study: Study, inputs: Inputs) -> tuple[dict[str, np.ndarray
         ecg[index][:, beat.times - times[0]] = beat.ecg
     measures = {f"clinical_{name}": np.array([getattr(beat.measures, name) for beat in beats]) for name in ECG_MEASURES}
     shown = np.array([study.shows(recording) for recording in study.shared.clinical_ecg], np.int8)
-    return measures | {"clinical_ecg": ecg, "clinical_case": shown}, times
+    return measures | {
+        "clinical_heart_rate": np.array([beat.heart_rate for beat in beats]),
+        "clinical_ecg": ecg,
+        "clinical_case": shown,
+    }, times

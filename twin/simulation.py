@@ -33,7 +33,8 @@ from twin_solvers.stiffness import EdgeGraph, Stiffness, fibre_tensors
 _AFTER_RECOVERY = 60  # ms of baseline after the last cell has repolarised
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-Job, Product = TypeVar("Job"), TypeVar("Product")
+Job = TypeVar("Job")
+Product = TypeVar("Product")
 
 
 @dataclass(frozen=True)

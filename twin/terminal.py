@@ -58,9 +58,7 @@ def print_result(result: "xr.Dataset") -> None:
         if (ranked.search_rank == 1).any():
             best = ranked.isel(site=int(ranked.search_rank.argmin("site")))
             segment, delay = int(best.aha_segment[best.site_node]), float(best.search_best_vv_delay)
-            print(
-                f"Best LV site in {case}: node {int(best.site_node)}, in segment {segment}, with a VV delay of {delay:g} ms"
-            )
+            print(f"Best LV site in {case}: node {int(best.site_node)}, segment {segment}, VV delay {delay:g} ms")
     for note in result.attrs["notes"].splitlines()[:_MOST_ROWS]:
         print(f"Note: {note}")
 

@@ -93,6 +93,7 @@ VARIABLES = {
     "ecg_correlation": Variable("case lead", "", "Correlation with the reference case's ECG"),
     "clinical_ecg": Variable("recording lead clinical_time", "mV", "The recorded beat; time 0 is its QRS onset"),
     "clinical_case": Variable("recording case", "", "1 where the recording belongs beside the case"),
+    "clinical_heart_rate": Variable("recording", "1/min", "Heart rate of a recorded strip; NaN for one beat"),
     "clinical_qrs_duration": Variable("recording", "ms", "QRS duration of the recorded beat"),
     "clinical_qrs_area": Variable("recording", "µVs", "QRS area of the recorded beat"),
     "clinical_qt_interval": Variable("recording", "ms", "QT interval of the recorded beat"),

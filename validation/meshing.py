@@ -7,7 +7,7 @@ import numpy as np
 
 from twin.anatomy.meshing import mesh_surface, read_surface
 from twin.anatomy.ventricles import find_ventricles
-from twin.scenario.schema import Anatomy, Surfaces
+from twin.scenario.schema import Surfaces
 from twin_solvers import shell
 from twin_solvers.arrays import dot, unit
 from twin_solvers.distance import SignedDistance
@@ -37,7 +37,7 @@ def measure(source, resolution):
     away = np.abs(SignedDistance(mesh.points, boundary(mesh.tets)[0])(source.points))
     agreement = "-"
     if source.labels is not None:
-        found = find_ventricles(mesh, mesh.points, Anatomy()).boundary
+        found = find_ventricles(mesh, None, None).boundary
         given = source.labels[SignedDistance(source.points, source.triangles).nearest(found.centres)[0]]
         agreement = 100 * np.average(found.labels == given, weights=found.areas)
     least, most = dihedral_range(mesh.points, mesh.tets)

@@ -62,8 +62,7 @@ def _recording(result: xr.Dataset, index: int, given: dict[str, Any]) -> dict[st
 
 def _case(case: xr.Dataset, recordings: list[dict[str, Any]], scenario: dict[str, Any]) -> dict[str, Any]:
     """The 12 leads show the last beat; a train also gets a rhythm strip."""
-    starts = case.beat_time.dropna("beat").values if "beat_time" in case else ()
-    start = round(starts[-1]) if len(starts) else 0
+    start = round(case.beat_time.fillna(0).max().item()) if "beat_time" in case else 0
     times, onset = case.time.values - start, np.nan_to_num(case.qrs_onset.item() - start)
     simulated = (
         paper.Trace("simulated", times, case.ecg.values)
