@@ -37,11 +37,11 @@ def _fascicle(apicobasal: float, rotational: float, delay: float) -> Any:
 class Fascicles(Section):
     """The three ends of the left bundle and the two of the right."""
 
-    lv_anterior: Fascicle = _fascicle(0.65, 0.55, 0)
-    lv_posterior: Fascicle = _fascicle(0.40, 0.08, 0)
-    lv_septal: Fascicle = _fascicle(0.45, 0.83, 0)
-    rv_septal: Fascicle = _fascicle(0.25, 0.80, 0)
-    rv_moderator: Fascicle = _fascicle(0.40, 0.45, 0)
+    lv_anterior: Fascicle = _fascicle(0.71, 0.47, 0.5)
+    lv_posterior: Fascicle = _fascicle(0.55, 0.08, 3)
+    lv_septal: Fascicle = _fascicle(0.63, 0.84, 9.5)
+    rv_septal: Fascicle = _fascicle(0.50, 0.78, 10.5)
+    rv_moderator: Fascicle = _fascicle(0.45, 0.44, 13)
 
     @model_validator(mode="before")
     @classmethod
@@ -55,35 +55,35 @@ class Fascicles(Section):
 class Speeds(Section):
     """Conduction speeds in healthy muscle."""
 
-    fibre: Speed = 0.65
+    fibre: Speed = 0.7
     """Along the fibres."""
-    sheet: Speed = 0.3
+    sheet: Speed = 0.25
     """Across the fibres, within the sheets."""
-    normal: Speed = 0.3
+    normal: Speed = 0.2
     """Across the sheets."""
 
 
 class FastLayer(Section):
     """The fast endocardial layer, which stands for the finest Purkinje fibres."""
 
-    speed: Speed = 1.2
+    speed: Speed = 1.01
     """The same in all directions along the surface."""
-    extent: Share = 0.9
+    extent: Share = 0.59
     """The apicobasal coordinate up to which it reaches; 0 removes it."""
 
 
 class Purkinje(Section):
     """The His-Purkinje tree. It conducts both ways."""
 
-    bundle_speed: Speed = 3
+    bundle_speed: Speed = 3.3
     """In the bundles and fascicles."""
     network_speed: Speed = 2
     """In the branches between a fascicle's end and its junctions."""
-    junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 5
+    junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 12.6
     """To cross a Purkinje-muscle junction, either way."""
-    lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.75
+    lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.85
     """The apicobasal coordinate up to which the LV's free wall has junctions."""
-    rv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.75
+    rv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.92
     """Likewise for the RV's."""
 
 
@@ -130,14 +130,14 @@ class Restitution(Section):
 class Repolarization(Section):
     """Action potential duration (APD, to 90% repolarisation) at 60 beats a minute, and its linear gradients."""
 
-    apd: Annotated[Number, Field(ge=100, le=600)] = 300
+    apd: Annotated[Number, Field(ge=100, le=600)] = 282
     """APD in the middle of every gradient."""
-    transmural: Gradient = 30
+    transmural: Gradient = 15
     """APD on the endocardium minus that on the epicardium."""
-    apicobasal: Gradient = 30
+    apicobasal: Gradient = 29
     """APD at the base minus that at the apex."""
-    interventricular: Gradient = 0
+    interventricular: Gradient = 25
     """APD at the far side of the RV minus that at the far side of the LV."""
-    anteroposterior: Gradient = 0
+    anteroposterior: Gradient = 5
     """APD in the anterior wall minus that in the inferior wall."""
     restitution: Restitution = Restitution()
