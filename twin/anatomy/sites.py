@@ -23,6 +23,7 @@ NAMED = {
 }
 LEAD_SETS = {"biventricular": ("rv_apex", "lv_lateral"), "multipoint": ("rv_apex", "lv_lateral", "lv_basal")}
 _REACH = 10.0  # mm; a position further than this from the muscle is a mistake
+_BLUR = 2.0  # mm
 _LENGTH, _CIRCUMFERENCE, _THICKNESS = 90.0, 200.0, 10.0  # mm; rough sizes that weigh one coordinate against another
 
 
@@ -61,14 +62,19 @@ def _layer(nodes: Ints, level: Floats, wanted: float) -> Ints:
     return nodes[level[nodes] == wanted] if wanted in (0, 1) else nodes
 
 
-def endocardial_nodes(heart: Heart, in_rv: Mask, apicobasal: Floats, rotational: Floats) -> Ints:
-    """The endocardial node at each of many places."""
-    found = np.empty(len(in_rv), int)
+def on_endocardium(heart: Heart, in_rv: Mask, apicobasal: Floats, rotational: Floats) -> Floats:
+    """(place, 3) positions. They are local means, so they do not jump from node to node as the mesh changes."""
+    found = np.empty((len(in_rv), 3))
     for side in np.unique(in_rv):
-        nodes = np.flatnonzero((heart.coordinates.transmural == 1) & (heart.coordinates.in_rv == side))
-        here = in_rv == side
-        found[here] = nodes[_mismatch(heart, nodes, apicobasal[here, None], rotational[here, None]).argmin(axis=1)]
+        nodes, here = endocardium(heart, side), in_rv == side
+        mismatch = _mismatch(heart, nodes, apicobasal[here, None], rotational[here, None])
+        closeness = np.exp(np.maximum((mismatch.min(axis=1, keepdims=True) - mismatch) / (2 * _BLUR**2), -30))
+        found[here] = closeness @ heart.volume.points[nodes] / closeness.sum(axis=1, keepdims=True)
     return found
+
+
+def endocardium(heart: Heart, in_rv: bool) -> Ints:
+    return np.flatnonzero((heart.coordinates.transmural == 1) & (heart.coordinates.in_rv == in_rv))
 
 
 def _nearest(heart: Heart, nodes: Ints, apicobasal: float, rotational: float, depth_error: Floats) -> int:

@@ -87,11 +87,13 @@ def build_pathways(heart: Heart, tissue: Tissue, keys: Conduction) -> Pathways:
     tree = grow_tree(heart, keys.purkinje, keys.fascicles, keys.block)
     alive = np.zeros(size)
     np.maximum.at(alive, boundary.triangles, lining[:, None])
-    nodes, parents, alive = np.arange(len(tree.points)), tree.layout.parents, left * alive[tree.beside]
-    edges = np.vstack([size + np.stack([nodes, parents], axis=1)[1:], np.stack([size + nodes, tree.beside], axis=1)])
-    times = np.concatenate([tree.cable_times[1:], tree.junction_times])
-    shares = np.concatenate([np.minimum(alive, alive[parents])[1:], alive])
+    nodes, parents, around = np.arange(len(tree.points)), tree.layout.parents, alive[tree.beside]
+    edges = np.vstack([size + np.stack([nodes, parents], axis=1)[1:], tree.feet + np.array([size, 0])])
+    times = np.concatenate([tree.cable_times[1:], tree.foot_times])
+    shares = left * np.concatenate([np.minimum(around, around[parents])[1:], alive[tree.feet[:, 1]]])
     conducting = np.isfinite(times) & (shares > 0)
+    seam = cell_means(heart.volume.tets, heart.coordinates.septalness * (1 - heart.coordinates.transmural) ** 2)
+    cell_shares = cell_shares * keys.speed.mid_septum**seam
     speeds = left * np.array([keys.speed.fibre, keys.speed.sheet, keys.speed.normal])
     layer_speeds = left * keys.endocardium.speed * lining[fast]
     return Pathways(

@@ -11,16 +11,16 @@ from scipy.spatial.distance import cdist
 
 from twin.anatomy.coordinates import ANTERIOR_JUNCTION, MID_SEPTUM
 from twin.anatomy.heart import Heart
-from twin.anatomy.sites import endocardial_nodes
+from twin.anatomy.sites import endocardium, on_endocardium
 from twin.scenario.schema import Block, Fascicles, Purkinje
-from twin_solvers.arrays import Floats, Ints, unit
+from twin_solvers.arrays import Floats, Ints
 
 HIS, LEFT_BUNDLE = 0, 2  # tree nodes
 _LEFT_FORK, _RIGHT_FORK = 0.8, 0.5  # apicobasal coordinates at which the bundles divide
 _JUNCTIONS = 120  # that would cover a whole ventricle; about 8 mm apart
 _SEPTAL_EXTENT = {"lv": 0.84, "rv": 0.66}  # above this the bundles are insulated from the septum
 _DIRECTNESS = 0.6  # 0 grows the shortest network, and 1 the quickest
-_STANDOFF = 0.5  # mm between a cable and the endocardium
+_FOOTPRINT, _FOOT_SPEED = 4.0, 1.0  # a junction's fibres fan out this many mm over the endocardium, at this speed
 _BRANCHES = {
     "left_bundle": ("lv_anterior", "lv_posterior", "lv_septal"),
     "right_bundle": ("rv_septal", "rv_moderator"),
@@ -47,14 +47,14 @@ class Tree:
     points: Floats  # (tree node, 3) mm
     beside: Ints  # (tree node,) the nearest endocardial node
     cable_times: Floats  # (tree node,) ms to the parent; infinite where blocked
-    junction_times: Floats  # (tree node,) ms into the muscle; infinite where there is no junction or it is blocked
+    feet: Ints  # (foot, 2) a tree node, and a heart node under it
+    foot_times: Floats  # (foot,) ms between them; infinite where there is no junction or it is blocked
     hv_interval: float  # ms from the His bundle to the first muscle, without any block
 
 
 def grow_tree(heart: Heart, keys: Purkinje, fascicles: Fascicles, blocks: tuple[Block, ...]) -> Tree:
     layout = _layout(keys.lv_extent, keys.rv_extent, fascicles, heart.boundary.has_rv)
-    beside = endocardial_nodes(heart, layout.in_rv, layout.apicobasal, layout.rotational)
-    points = heart.volume.points[beside] + _STANDOFF * unit(heart.frame.centre - heart.volume.points[beside])
+    points = on_endocardium(heart, layout.in_rv, layout.apicobasal, layout.rotational)
     lengths = np.linalg.norm(points - points[layout.parents], axis=1)
     in_network = layout.is_junction[layout.parents]
     cables = lengths / np.where(in_network, keys.network_speed, keys.bundle_speed)
@@ -72,7 +72,21 @@ def grow_tree(heart: Heart, keys: Purkinje, fascicles: Fascicles, blocks: tuple[
             junctions[np.isin(layout.branches, below)] += block.delay or np.inf
         else:
             cables[starts & (layout.branches == (below[0] if len(below) == 1 else block.site))] += block.delay or np.inf
-    return Tree(layout, points, beside, cables, junctions, hv_interval)
+    beside, feet, lengths = _footprints(heart, layout, points)
+    return Tree(layout, points, beside, cables, feet, junctions[feet[:, 0]] + lengths / _FOOT_SPEED, hv_interval)
+
+
+def _footprints(heart: Heart, layout: Layout, points: Floats) -> tuple[Ints, Ints, Floats]:
+    """Each tree node's nearest endocardial node; (foot, 2) tree and heart nodes; and the distance between those."""
+    beside, feet, lengths = np.empty(len(points), int), [], []
+    for side in np.unique(layout.in_rv):
+        ours, theirs = np.flatnonzero(layout.in_rv == side), endocardium(heart, side)
+        gaps = cdist(points[ours], heart.volume.points[theirs])
+        beside[ours] = theirs[gaps.argmin(axis=1)]
+        rows, columns = np.nonzero(gaps <= np.maximum(gaps.min(axis=1, keepdims=True), _FOOTPRINT))
+        feet.append(np.stack([ours[rows], theirs[columns]], axis=1))
+        lengths.append(gaps[rows, columns])
+    return beside, np.concatenate(feet), np.concatenate(lengths)
 
 
 @lru_cache(maxsize=8)

@@ -61,6 +61,8 @@ class Speeds(Section):
     """Across the fibres, within the sheets."""
     normal: Speed = 0.2
     """Across the sheets."""
+    mid_septum: Annotated[Number, Field(ge=0.1, le=1)] = 0.6
+    """The share of these that is left where the two ventricles' muscle meets, in the middle of the septum."""
 
 
 class FastLayer(Section):
