@@ -37,11 +37,11 @@ def _fascicle(apicobasal: float, rotational: float, delay: float) -> Any:
 class Fascicles(Section):
     """The three ends of the left bundle and the two of the right."""
 
-    lv_anterior: Fascicle = _fascicle(0.71, 0.47, 0.5)
-    lv_posterior: Fascicle = _fascicle(0.55, 0.08, 3)
-    lv_septal: Fascicle = _fascicle(0.63, 0.84, 9.5)
-    rv_septal: Fascicle = _fascicle(0.50, 0.78, 10.5)
-    rv_moderator: Fascicle = _fascicle(0.45, 0.44, 13)
+    lv_anterior: Fascicle = _fascicle(0.75, 0.47, 1.5)
+    lv_posterior: Fascicle = _fascicle(0.55, 0.07, 3.5)
+    lv_septal: Fascicle = _fascicle(0.62, 0.85, 9)
+    rv_septal: Fascicle = _fascicle(0.50, 0.79, 11.5)
+    rv_moderator: Fascicle = _fascicle(0.46, 0.42, 13)
 
     @model_validator(mode="before")
     @classmethod
@@ -57,11 +57,11 @@ class Speeds(Section):
 
     fibre: Speed = 0.7
     """Along the fibres."""
-    sheet: Speed = 0.25
+    sheet: Speed = 0.29
     """Across the fibres, within the sheets."""
-    normal: Speed = 0.2
+    normal: Speed = 0.22
     """Across the sheets."""
-    mid_septum: Annotated[Number, Field(ge=0.1, le=1)] = 0.6
+    mid_septum: Annotated[Number, Field(ge=0.1, le=1)] = 0.56
     """The share of these that is left where the two ventricles' muscle meets, in the middle of the septum."""
 
 
@@ -70,7 +70,7 @@ class FastLayer(Section):
 
     speed: Speed = 1.01
     """The same in all directions along the surface."""
-    extent: Share = 0.59
+    extent: Share = 0.54
     """The apicobasal coordinate up to which it reaches; 0 removes it."""
 
 
@@ -79,13 +79,13 @@ class Purkinje(Section):
 
     bundle_speed: Speed = 3.3
     """In the bundles and fascicles."""
-    network_speed: Speed = 2
+    network_speed: Speed = 1.7
     """In the branches between a fascicle's end and its junctions."""
-    junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 12.6
+    junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 12.4
     """To cross a Purkinje-muscle junction, either way."""
-    lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.85
+    lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.87
     """The apicobasal coordinate up to which the LV's free wall has junctions."""
-    rv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.92
+    rv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.91
     """Likewise for the RV's."""
 
 
@@ -134,12 +134,12 @@ class Repolarization(Section):
 
     apd: Annotated[Number, Field(ge=100, le=600)] = 282
     """APD in the middle of every gradient."""
-    transmural: Gradient = 15
+    transmural: Gradient = 17
     """APD on the endocardium minus that on the epicardium."""
-    apicobasal: Gradient = 29
+    apicobasal: Gradient = 33
     """APD at the base minus that at the apex."""
-    interventricular: Gradient = 25
+    interventricular: Gradient = 24
     """APD at the far side of the RV minus that at the far side of the LV."""
-    anteroposterior: Gradient = 5
+    anteroposterior: Gradient = 3
     """APD in the anterior wall minus that in the inferior wall."""
     restitution: Restitution = Restitution()
