@@ -1,9 +1,12 @@
 """From a scenario to a result."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from threadpoolctl import threadpool_limits
 
 from twin.errors import TwinError, located
 from twin.progress import Progress, counted, silent
@@ -45,11 +48,11 @@ def run(
     from twin.simulation import Simulator, on_all_cores
     from twin.studies.search import run_search
 
-    with located(study.origin):
+    with _working_on(study):
         inputs = _read(study, progress)
     if output is not None:
         results.prepare(Path(output))
-    with located(study.origin):
+    with _working_on(study):
         simulator, search = Simulator(inputs), study.shared.search
         findings = run_search(study, search, simulator, progress) if search else None
         outcomes = counted(on_all_cores(simulator.simulate, study.cases), "Simulating", len(study.cases), progress)
@@ -71,7 +74,7 @@ def check(scenario: Source, *, overrides: Mapping[str, Any] | None = None, progr
     from twin.simulation import Simulator
     from twin.studies.search import candidate_sites
 
-    with located(study.origin):
+    with _working_on(study):
         inputs = _read(study, progress)
         simulator = Simulator(inputs)
         for case in counted(study.cases, "Checking the cases", len(study.cases), progress):
@@ -81,6 +84,13 @@ def check(scenario: Source, *, overrides: Mapping[str, Any] | None = None, progr
     volume = inputs.heart.volume
     heart = f"{len(volume.points):,} nodes, {len(volume.tets):,} tetrahedra, {volume.volumes.sum() / 1000:.0f} ml"
     return [f"Heart: {heart}", *inputs.notes, *(f"Case: {case.name}" for case in study.cases)]
+
+
+@contextmanager
+def _working_on(study: Study) -> Iterator[None]:
+    # The cores go to our own threads. BLAS would spin on them between the small products that it gets here.
+    with located(study.origin), threadpool_limits(1, "blas"):
+        yield
 
 
 def _read(study: Study, progress: Progress) -> "Inputs":

@@ -9,7 +9,12 @@ from skfem.models import laplace
 from twin_solvers.arrays import Floats, Ints
 
 _CENTROID_RULE = (np.full((3, 1), 0.25), np.array([1 / 6]))  # exact, since the gradients are constant
-_TOLERANCE = 1e-8
+_TOLERANCE = 1e-6
+# Half the work of PyAMG's default, and still symmetric, as conjugate gradients need.
+ONE_SWEEP = {
+    "presmoother": ("gauss_seidel", {"sweep": "forward"}),
+    "postsmoother": ("gauss_seidel", {"sweep": "backward"}),
+}
 
 
 class LaplaceSolver:
@@ -27,7 +32,7 @@ class LaplaceSolver:
             matrix, load = skfem.condense(self._matrix, np.zeros(len(field)), x=field, I=free, expand=False)
             # Local weighting needs no random estimate of the spectral radius, so results repeat exactly.
             multigrid = pyamg.smoothed_aggregation_solver(
-                matrix, smooth=("jacobi", {"weighting": "local"}), improve_candidates=None, max_coarse=200
+                matrix, smooth=("jacobi", {"weighting": "local"}), improve_candidates=None, max_coarse=200, **ONE_SWEEP
             )
             field[free], failed = cg(matrix, load, rtol=_TOLERANCE, maxiter=1000, M=multigrid.aspreconditioner())
             if failed:

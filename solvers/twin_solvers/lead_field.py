@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyamg
+import skfem
 from scipy import sparse
 
 from twin_solvers.arrays import Floats, Ints
+from twin_solvers.laplace import ONE_SWEEP
 from twin_solvers.stiffness import Stiffness
 
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -94,8 +97,6 @@ def solve_potentials(grid: Grid, conductivity: Floats, electrodes: Floats, curre
         electrodes: (electrode, 3) mm, on or just under the skin.
         currents: (electrode, lead), with each lead's summing to zero.
     """
-    import pyamg
-
     matrix = _assemble(grid, conductivity)
     piece = sparse.csgraph.connected_components(matrix, directed=False)[1]
     body = np.flatnonzero(piece == np.bincount(piece).argmax())
@@ -105,7 +106,7 @@ def solve_potentials(grid: Grid, conductivity: Floats, electrodes: Floats, curre
     matrix = sparse.csr_matrix(matrix[body][:, body])
     ground = matrix.diagonal().argmax()
     matrix[ground, ground] *= 2  # the currents balance, so none leaves by this path
-    multigrid = pyamg.ruge_stuben_solver(matrix, max_coarse=300, coarse_solver="splu")
+    multigrid = pyamg.ruge_stuben_solver(matrix, max_coarse=300, coarse_solver="splu", **ONE_SWEEP)
     potentials = np.zeros((len(grid.points), currents.shape[1]))
     for lead, load in enumerate((injection.T @ currents).T):
         potentials[body, lead], failed = multigrid.solve(load, tol=1e-4, accel="cg", return_info=True)
@@ -116,8 +117,6 @@ def solve_potentials(grid: Grid, conductivity: Floats, electrodes: Floats, curre
 
 def _assemble(grid: Grid, conductivity: Floats) -> sparse.csr_array:
     """Every box is the unit cube stretched, so scikit-fem integrates that once for each direction."""
-    import skfem
-
     cube = skfem.MeshHex()
     # Integrating at the corners leaves seven entries a row instead of 27.
     basis = skfem.Basis(cube, skfem.ElementHex1(), quadrature=(_CORNERS.T.astype(float), np.full(8, 1 / 8)))
