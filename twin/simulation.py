@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from twin.inputs import Inputs
 from twin.physiology import stimuli
 from twin.physiology.activation import Activation, activate
 from twin.physiology.conduction import Pathways, build_pathways
-from twin.physiology.purkinje import Tree
+from twin.physiology.purkinje import Tree, grow_tree
 from twin.physiology.repolarization import durations
 from twin.scar.tissue import Tissue, classify
 from twin.scenario.schema import Conduction, Conductivities, Electrodes, Scar, Settings, Solver, Torso
@@ -76,6 +76,7 @@ class Simulator:
         self.inputs, self.heart = inputs, inputs.heart
         self._graph = EdgeGraph.of(self.heart.volume.points, self.heart.volume.tets)
         recent = lru_cache(CORES + 2)
+        self._tree = recent(partial(grow_tree, self.heart))
         self._tissue, self._pathways, self._conductor = (
             recent(self._classify),
             recent(self._connect),
@@ -150,7 +151,8 @@ class Simulator:
         return classify(self.heart, scar)
 
     def _connect(self, scar: Scar, conduction: Conduction) -> Pathways:
-        return build_pathways(self.heart, self._tissue(scar), conduction)
+        tree = self._tree(conduction.purkinje, conduction.fascicles, conduction.block)
+        return build_pathways(self.heart, self._tissue(scar), tree, conduction)
 
     def _assemble(
         self, scar: Scar, sigma: Conductivities, smoothing: float, electrodes: Electrodes | None, torso: Torso

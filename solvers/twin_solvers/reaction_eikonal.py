@@ -13,8 +13,7 @@ from scipy import fft
 from twin_solvers.arrays import Floats
 from twin_solvers.cells import REST_MV, SAMPLE, SPAN_MV, ActionPotentials, recovery_times
 from twin_solvers.jit import kernel
-from twin_solvers.simd import COLUMNS
-from twin_solvers.smoothing import Smoother
+from twin_solvers.smoothing import COLUMNS, Smoother
 
 _FINAL_DOWNSTROKE = 30.0  # ms before a cell counts as repolarised
 _RECOVERY_STEP = 8.0  # ms; at most this between the samples that repolarisation times are read from

@@ -10,25 +10,27 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-COLUMNS = 32
 
-
-@intrinsic
-def combine_rows(context: Any, out: Any, at: Any, block: Any, rows: Any, weights: Any, start: Any, stop: Any) -> Any:
+@intrinsic(prefer_literal=True)
+def combine_rows(
+    context: Any, out: Any, at: Any, block: Any, rows: Any, weights: Any, start: Any, stop: Any, width: Any
+) -> Any:
     """out[at] = Σ weights[k] block[rows[k]] over k from start to stop.
 
-    `out` and `block` are contiguous (row, COLUMNS) float32, `rows` is uint32 and `weights` float32.
+    `out` and `block` are contiguous (row, width) float32, `rows` is uint32, `weights` float32 and `width` a constant.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         out, block, rows, weights = (
             context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 2, 3, 4)
         )
-        vector, index = ir.VectorType(ir.FloatType(), COLUMNS), ir.IntType(64)
-        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), COLUMNS), None)
+        vector, index = ir.VectorType(ir.FloatType(), width.literal_value), ir.IntType(64)
+        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), width.literal_value), None)
 
         def row_of(data: Any, row: Any) -> Any:
-            return builder.bitcast(builder.gep(data, [builder.mul(row, index(COLUMNS))]), vector.as_pointer())
+            return builder.bitcast(
+                builder.gep(data, [builder.mul(row, index(width.literal_value))]), vector.as_pointer()
+            )
 
         total = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range_slice(builder, arguments[5], arguments[6], index(1)) as (k, _):
@@ -39,4 +41,6 @@ def combine_rows(context: Any, out: Any, at: Any, block: Any, rows: Any, weights
         builder.store(builder.load(total), row_of(out, arguments[1]), align=4)
 
     block_type, index = types.float32[:, ::1], types.int64
-    return types.void(block_type, index, block_type, types.uint32[::1], types.float32[::1], index, index), generate
+    return types.void(
+        block_type, index, block_type, types.uint32[::1], types.float32[::1], index, index, width
+    ), generate

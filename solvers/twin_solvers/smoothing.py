@@ -5,9 +5,11 @@ from scipy.special import ive
 
 from twin_solvers.arrays import Floats, Ints
 from twin_solvers.jit import kernel
-from twin_solvers.simd import COLUMNS, combine_rows
+from twin_solvers.simd import combine_rows
 from twin_solvers.stiffness import Stiffness
 
+NARROW, COLUMNS = 8, 32  # fields blurred in one pass
+_CHUNK = 64  # nodes whose products stay in the fastest cache
 _TOLERANCE = 2e-4
 _STIFFEST = 0.98  # quantile of the nodes' relaxation rates above which they are slowed
 
@@ -37,7 +39,7 @@ class Smoother:
         smoothed = np.empty(fields.shape, np.float32)
         for first in range(0, fields.shape[1], COLUMNS):
             given = fields[:, first : first + COLUMNS]
-            block = np.zeros((len(fields), COLUMNS), np.float32)
+            block = np.zeros((len(fields), NARROW if given.shape[1] <= NARROW else COLUMNS), np.float32)
             block[:, : given.shape[1]] = given
             block = _evaluate(self._graph.starts, self._graph.neighbours, self._step, self._series, block)
             smoothed[:, first : first + COLUMNS] = block[:, : given.shape[1]]
@@ -60,14 +62,23 @@ def _series(width: float) -> Floats:
 def _evaluate(starts: Ints, neighbours: Ints, step: Floats, series: Floats, fields: Floats) -> Floats:
     """Σ series[k] T_k(A) fields, for the sparse A whose entries are `step`. Overwrites `fields`."""
     current, previous, total = fields, np.zeros_like(fields), series[0] * fields
-    pulled = np.empty_like(fields)
+    pulled, width = np.empty((_CHUNK, fields.shape[1]), np.float32), fields.shape[1]
     for order in range(1, len(series)):
-        for node in range(len(fields)):
-            combine_rows(pulled, node, current, neighbours, step, starts[node], starts[node + 1])
         factor, term = np.float32(min(order, 2)), series[order]
-        following, sums, products = previous.reshape(-1), total.reshape(-1), pulled.reshape(-1)
-        for i in range(len(sums)):
-            following[i] = factor * products[i] - following[i]
-            sums[i] += term * following[i]
+        for first in range(0, len(fields), _CHUNK):
+            last = min(first + _CHUNK, len(fields))
+            for node in range(first, last):
+                if width == NARROW:
+                    combine_rows(
+                        pulled, node - first, current, neighbours, step, starts[node], starts[node + 1], NARROW
+                    )
+                else:
+                    combine_rows(
+                        pulled, node - first, current, neighbours, step, starts[node], starts[node + 1], COLUMNS
+                    )
+            following, sums, products = previous[first:last].ravel(), total[first:last].ravel(), pulled.ravel()
+            for i in range(len(sums)):
+                following[i] = factor * products[i] - following[i]
+                sums[i] += term * following[i]
         current, previous = previous, current
     return total

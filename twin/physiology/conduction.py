@@ -10,7 +10,7 @@ import numpy as np
 
 from twin.anatomy.heart import Heart
 from twin.anatomy.surfaces import ENDOCARDIA
-from twin.physiology.purkinje import Tree, grow_tree
+from twin.physiology.purkinje import Tree
 from twin.scar.tissue import Tissue
 from twin.scenario.schema import Conduction
 from twin_solvers.arrays import Floats, Ints, Mask
@@ -77,14 +77,13 @@ class Pathways:
         )
 
 
-def build_pathways(heart: Heart, tissue: Tissue, keys: Conduction) -> Pathways:
+def build_pathways(heart: Heart, tissue: Tissue, tree: Tree, keys: Conduction) -> Pathways:
     boundary, size, left = heart.boundary, len(heart.volume.points), 1 - keys.slowing
     cell_shares = tissue.speeds
     lining = np.where(tissue.scar.endocardium_survives, 1.0, cell_shares[boundary.cells])
     fast = np.isin(boundary.labels, ENDOCARDIA)
     fast &= cell_means(boundary.triangles, heart.coordinates.apicobasal) < keys.endocardium.extent
 
-    tree = grow_tree(heart, keys.purkinje, keys.fascicles, keys.block)
     alive = np.zeros(size)
     np.maximum.at(alive, boundary.triangles, lining[:, None])
     nodes, parents, around = np.arange(len(tree.points)), tree.layout.parents, alive[tree.beside]

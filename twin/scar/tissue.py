@@ -65,7 +65,10 @@ def classify(heart: Heart, scar: Scar) -> Tissue:
         if not core.any() and not border.any():
             raise TwinError("the scar holds no cell of the ventricles. Make it larger or deeper.")
     if core.any() and not border.any() and scar.border_zone.width:
-        border = _within(heart, np.flatnonzero(np.bincount(heart.volume.tets[core].ravel())), scar.border_zone.width)
+        tets, size = heart.volume.tets, len(heart.volume.points)
+        in_core = np.bincount(np.compress(core, tets, axis=0).ravel(), minlength=size)
+        edge = np.flatnonzero((in_core > 0) & (in_core < np.bincount(tets.ravel(), minlength=size)))
+        border = _within(heart, edge, scar.border_zone.width) if len(edge) else border
     classes[border], classes[core] = Class.BORDER_ZONE, Class.CORE
     return Tissue(scar, classes)
 
@@ -93,5 +96,5 @@ def _core(heart: Heart, scar: Scar) -> Mask:
 
 def _within(heart: Heart, nodes: Ints, distance: float, offsets: Floats | float = 0.0) -> Mask:
     """(cell,) whether a cell's middle is within a distance of the nodes, through the muscle."""
-    margin = 4 * np.cbrt(heart.volume.volumes.max())  # so that every corner of such a cell is reached
+    margin = 3 * np.cbrt(heart.volume.volumes.max())  # so that every corner of such a cell is reached
     return cell_means(heart.volume.tets, heart.ruler.solve(nodes, offsets, until=distance + margin)) <= distance

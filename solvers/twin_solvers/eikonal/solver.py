@@ -60,7 +60,7 @@ class EikonalSolver:
         if not len(sources) or not np.isfinite(onsets).all():
             raise ValueError("give at least one source node, and a finite time for each")
         first = onsets.min()  # single precision is spent on the time since the first source
-        limit = Real(min(until - first + 8 * _SLICES_PER_EDGE * self._step, NEVER))
+        limit = Real(min(until - first + 3 * _SLICES_PER_EDGE * self._step, NEVER))
         since = march(self._medium, sources, (onsets - first).astype(Real), self._step, limit)
         arrivals = since.astype(float) + first
         arrivals[(since >= NEVER) | (arrivals > until)] = np.inf
@@ -84,8 +84,9 @@ def _tetrahedra(points: Floats, tets: Ints, tensors: Floats) -> tuple[Elements, 
     invalid = _fill_metric(points, tets, np.ascontiguousarray(tensors, float).reshape(-1, 3, 3), metric, slowness)
     if invalid >= 0:
         raise ValueError(f"the tensor of cell {invalid} is neither positive definite nor zero")
-    conducting = metric.any(axis=1) if not metric[:, 0].all() else slice(None)
-    tets, metric = tets[conducting], metric[conducting]
+    conducting = metric[:, 0] + metric[:, 2] + metric[:, 4] > 0  # the three edges at corner 0
+    if not conducting.all():
+        tets, metric = np.compress(conducting, tets, axis=0), np.compress(conducting, metric, axis=0)
     mean_slowness = slowness[:, :6] / np.maximum(slowness[:, 6:], 1)
     return Elements(tets, metric, *incidence(tets, len(points))), mean_slowness
 
