@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from twin.anatomy import torso
 from twin.anatomy.electrodes import axes_of
 from twin.anatomy.frame import body_axes
 from twin.anatomy.heart import Heart
-from twin.anatomy.surfaces import ENDOCARDIA, Boundary, rim_of
+from twin.anatomy.surfaces import ENDOCARDIA, Boundary, Surface, rim_of
 from twin.anatomy.volume import components
 from twin.cache import cached
 from twin.ecg.leads import ELECTRODES, independent_leads
@@ -96,7 +97,10 @@ def _blood(boundary: Boundary, points: Floats, hull: Floats) -> Floats:
         above = np.minimum(above, np.linalg.norm(points - centre, axis=1) - 1.3 * radius)
     near, level = np.flatnonzero(np.minimum(hull, above) < SPACING), np.minimum(above, 2 * SPACING)
     muscle = SignedDistance(boundary.points, boundary.triangles)
-    in_cavity = np.isin(boundary.labels[muscle.nearest(points[near])[0]], ENDOCARDIA) & (hull[near] < 0)
+    walls, enclosed = np.flatnonzero(boundary.labels != Surface.BASE), hull[near] < 0
+    in_cavity = np.zeros(len(near), bool)
+    nearest = KDTree(boundary.centres[walls], balanced_tree=False, compact_nodes=False).query(points[near[enclosed]])[1]
+    in_cavity[enclosed] = np.isin(boundary.labels[walls[nearest]], ENDOCARDIA)
     level[near] = np.maximum(np.where(in_cavity, -SPACING, level[near]), _TRABECULAE - muscle(points[near]))
     return level
 

@@ -9,6 +9,7 @@ from twin.ecg.einthoven import limb_misfit
 from twin.ecg.leads import INDEPENDENT, LEADS
 from twin_solvers.arrays import Floats
 
+_LEAD_IN = 40  # ms
 _LIMB_MISFIT = 0.06  # beyond this, a limb lead is mislabelled or on another scale, and nothing says which
 # X, Y and Z from I, II and V1-V6: the regression of Kors et al. (1990).
 _KORS = np.array(
@@ -41,7 +42,8 @@ class Measures:
 
 def measure(ecg: Floats, *, stimulus: float | None = None) -> Measures:
     """Measure a beat whose baseline is at zero. A paced QRS starts at its `stimulus` (ms), where that is known."""
-    onset, offset = qrs_bounds(ecg)
+    # A simulated QRS starts at once, and its onset is only found against some baseline.
+    onset, offset = (max(bound - _LEAD_IN, 0.0) for bound in qrs_bounds(np.pad(ecg, ((0, 0), (_LEAD_IN, 0)), "edge")))
     if np.isnan(onset):
         return Measures()
     onset = onset if stimulus is None else stimulus

@@ -65,15 +65,15 @@ def grow_tree(heart: Heart, keys: Purkinje, fascicles: Fascicles, blocks: tuple[
     arrivals = np.zeros(len(cables))
     for node in range(1, len(cables)):  # parents come first
         arrivals[node] = arrivals[layout.parents[node]] + cables[node]
-    hv_interval = float((arrivals + junctions).min())
+    beside, feet, spans = _footprints(heart, layout, points)
+    hv_interval = float(((arrivals + junctions)[feet[:, 0]] + spans / _FOOT_SPEED).min())
     for block in blocks:
         below = _BRANCHES.get(block.site, ())
         if block.level == "distal":
             junctions[np.isin(layout.branches, below)] += block.delay or np.inf
         else:
             cables[starts & (layout.branches == (below[0] if len(below) == 1 else block.site))] += block.delay or np.inf
-    beside, feet, lengths = _footprints(heart, layout, points)
-    return Tree(layout, points, beside, cables, feet, junctions[feet[:, 0]] + lengths / _FOOT_SPEED, hv_interval)
+    return Tree(layout, points, beside, cables, feet, junctions[feet[:, 0]] + spans / _FOOT_SPEED, hv_interval)
 
 
 def _footprints(heart: Heart, layout: Layout, points: Floats) -> tuple[Ints, Ints, Floats]:

@@ -58,7 +58,7 @@ _Index = np.uint64  # unsigned indices spare Numba's test for negative ones
 
 
 @inlined
-def _offer(front: Front, queued: int, node: int | np.uint32, time: Real, origin: int) -> int:
+def _offer(front: Front, queued: int, node: int | np.uint32, time: Real, origin: int | np.int32) -> int:
     """Take an earlier time for a node, and return the new length of the queue."""
     # Written without branches, since whether a time is earlier cannot be predicted.
     earlier = time < front.times[node]
@@ -169,14 +169,27 @@ def _cross_triangles(front: Front, queued: int, pivots: Ints, triangles: Element
     return queued
 
 
+@inlined
+def _is_lone_end(node: int, edges: Elements, tets: Elements) -> bool:
+    """Whether no neighbour of a cable's end is another cable's end."""
+    for use in tets.uses[tets.starts[node] : tets.starts[node + 1]]:
+        for step in range(1, 4):
+            other = tets.cells[use >> 2, (use & 3) ^ step]
+            if edges.starts[other + 1] > edges.starts[other]:
+                return False
+    return True
+
+
 @lean_kernel
-def _follow_edges(front: Front, queued: int, pivots: Ints, edges: Elements) -> int:
+def _follow_edges(front: Front, queued: int, pivots: Ints, edges: Elements, tets: Elements) -> int:
     cells, metric, starts, uses = edges
     for pivot in pivots:
         for position in range(starts[pivot], starts[pivot + 1]):
             cell, end = uses[position] >> 1, uses[position] & 1
-            far_end = cells[cell, 1 - end]  # a new point source
-            queued = _offer(front, queued, far_end, front.times[pivot] + np.sqrt(metric[cell, 0]), far_end)
+            far_end, time = cells[cell, 1 - end], front.times[pivot] + np.sqrt(metric[cell, 0])
+            if time < front.times[far_end]:  # a new source
+                origin = np.int32(far_end if _is_lone_end(far_end, edges, tets) else _EXTENDED)
+                queued = _offer(front, queued, far_end, time, origin)
     return queued
 
 
@@ -224,7 +237,7 @@ def march(medium: Medium, nodes: Ints, onsets: Floats, step: Real, until: Real) 
             due += not later
             kept += later
         _estimate_curvatures(front, pivots[:due], medium)
-        queued = _follow_edges(front, kept, pivots[:due], medium.edges)
+        queued = _follow_edges(front, kept, pivots[:due], medium.edges, medium.tets)
         queued = _cross_triangles(front, queued, pivots[:due], medium.triangles)
         queued = _cross_tetrahedra(front, queued, pivots[:due], medium.tets, rows, links)
     return times
