@@ -43,6 +43,12 @@ def mesh_file(mesh, tmp_path_factory):
     return save_mesh(tmp_path_factory.mktemp("mesh") / "heart.vtu", *mesh)
 
 
+@pytest.fixture(scope="session")
+def bare(mesh_file):
+    """The same three beats from the bare tetrahedra, whose surfaces have to be found."""
+    return twin.run({"anatomy": {"mesh": mesh_file}, "cases": THREE_CASES})
+
+
 def refused(scenario, *words, **options):
     """Checks that a scenario is refused with a short message that holds the words."""
     with pytest.raises(twin.TwinError) as caught:

@@ -112,16 +112,14 @@ def test_node_fibres_of_any_sign_length_and_order(tmp_path, lv):
     assert np.quantile(np.abs(dot(found.fibre.values, expected)), 0.02) > 0.99
 
 
-def test_tags_pick_the_ventricles_and_mark_scar(tmp_path, result, mesh):
+def test_tags_pick_the_ventricles_and_mark_scar(tmp_path, bare, mesh):
     points, tets = mesh
     block, cells = box((8, 8, 8), 5)
-    scarred = result.tissue.values[2] == 2
-    tags = np.concatenate(
-        [np.where(scarred, 9, 1 + result.transventricular.values[tets[:, 0]]), np.full(len(cells), 5)]
-    )
+    scarred = bare.tissue.values[2] == 2
+    tags = np.concatenate([np.where(scarred, 9, 1 + bare.transventricular.values[tets[:, 0]]), np.full(len(cells), 5)])
     whole = np.vstack([points, block + points.max(axis=0)]), np.vstack([tets, cells + len(points)])
     anatomy = {"mesh": save_mesh(tmp_path / "a.vtu", *whole, cell_data={"part": tags}), "tags": {"lv": [1, 9], "rv": 2}}
-    same_ecg(twin.run({"anatomy": anatomy, "scar": {"tags": {"core": 9}}}).ecg[0], result.ecg[2])
+    same_ecg(twin.run({"anatomy": anatomy, "scar": {"tags": {"core": 9}}}).ecg[0], bare.ecg[2])
     refused({"anatomy": anatomy | {"tags": {"lv": 4}}}, "anatomy.tags", "1, 2, 5, 9")
 
 
@@ -134,7 +132,7 @@ def test_electrodes_in_the_muscle_or_in_another_frame(tmp_path, result):
 
 def test_pose_numbering_unit_and_winding_do_not_matter(tmp_path, mesh_file):
     for name, ecg_change, _ in invariance.changes({"anatomy": {"mesh": mesh_file}, "cases": THREE_CASES}, tmp_path):
-        assert ecg_change < 0.5, name
+        assert ecg_change < 0.1, name
 
 
 def test_clinical_numbers_shape_the_reference_heart(result):

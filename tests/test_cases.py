@@ -68,7 +68,7 @@ def test_two_sites_give_the_earlier_of_their_maps_from_the_first_stimulus():
 
 def test_a_stimulus_behind_the_wave_is_reported():
     found = run(late=paced({"site": "rv_apex"}, {"site": "lv_apex", "at": 120}))
-    assert found.pacing_captured.values.tolist() == [[1, 0]] and "pacing.1 captured nothing" in found.notes
+    assert found.pacing_captured.values.tolist() == [[1, 0]] and "pacing.1 (lv_apex) captured nothing" in found.notes
 
 
 @pytest.mark.parametrize(

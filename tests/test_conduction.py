@@ -50,6 +50,19 @@ def test_left_bundle_capture_bypasses_a_proximal_block_only():
     )
 
 
+def test_his_pacing_corrects_only_a_block_within_the_his_bundle():
+    def paced(level):
+        return {
+            "conduction": {"block": [{"site": "left_bundle", "level": level}]},
+            "pacing": [{"site": "his", "at": -80}],
+        }
+
+    healthy, blocked, within, below = run(
+        a={}, b={"conduction": LBBB}, c=paced("his"), d=paced("proximal")
+    ).qrs_duration.values
+    assert within == pytest.approx(healthy, abs=1) and below == pytest.approx(blocked, abs=1) and blocked > healthy + 30
+
+
 def test_diffuse_slowing_stretches_time():
     normal, slowed = maps(normal={}, slowed={"conduction": {"slowing": 0.2}})
     assert np.abs(0.8 * slowed - normal).mean() < 0.2

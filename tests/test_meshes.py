@@ -76,7 +76,7 @@ def test_meshes_that_are_no_heart(tmp_path, mesh):
     }
     for words, shape in shapes.items():
         refused({"anatomy": {"mesh": save_mesh(tmp_path / "a.vtu", *shape)}}, "anatomy.mesh", "a.vtu", words)
-    pv.Sphere(50).save(tmp_path / "a.stl")
+    pv.Sphere(radius=50).save(tmp_path / "a.stl")
     refused({"anatomy": {"mesh": tmp_path / "a.stl"}}, "no tetrahedra")
 
 
@@ -84,7 +84,7 @@ def test_stated_unit_that_is_ten_times_off(mesh_file):
     refused({"anatomy": {"mesh": mesh_file, "units": "cm"}}, "fit mm")
 
 
-def test_stray_nodes_and_islands_are_reported_and_keep_their_places(tmp_path, result, mesh):
+def test_stray_nodes_and_islands_are_reported_and_keep_their_places(tmp_path, bare, mesh):
     points, tets = mesh
     island = points.max(axis=0) + np.vstack([np.eye(3), np.zeros((2, 3))])
     path = save_mesh(
@@ -93,14 +93,14 @@ def test_stray_nodes_and_islands_are_reported_and_keep_their_places(tmp_path, re
     found = twin.run({"anatomy": {"mesh": path}})
     assert "5 nodes" in found.notes and "3 flat, repeated or detached" in found.notes
     assert found.activation_time[0, :5].isnull().all()
-    np.testing.assert_allclose(found.activation_time[0, 5:], result.activation_time[0], atol=0.01)
+    np.testing.assert_allclose(found.activation_time[0, 5:], bare.activation_time[0], atol=0.01)
 
 
-def test_parts_saved_apart_are_joined(tmp_path, result, mesh):
+def test_parts_saved_apart_are_joined(tmp_path, bare, mesh):
     points, tets = mesh
     doubled = np.where(points[tets[:, :1], 0] > 0, tets + len(points), tets)
     found = twin.run({"anatomy": {"mesh": save_mesh(tmp_path / "a.vtu", np.vstack([points, points]), doubled)}})
-    same_ecg(found.ecg[0], result.ecg[0])
+    same_ecg(found.ecg[0], bare.ecg[0])
 
 
 @pytest.mark.real_data

@@ -107,6 +107,7 @@ def test_paper_preset_yields_to_explicit_keys():
         ("sweep: {solver.smothing: [3]}", ["sweep.solver.smothing", "'smoothing'"]),
         ("sweep: {pacing.0.at: [3]}", ["sweep", "pacing.0"]),
         (f"sweep: {{solver.smoothing: {list(range(99))}, solver.duration: {list(range(99))}}}", ["sweep", "5000"]),
+        ("sweep: {solver.smoothing: [1]}\ncases: {a: {solver: {smoothing: 2}}}", ["cases.a.solver.smoothing", "sweep"]),
         ("reference: x", ["reference", "'x'"]),
         ("version: 2", ["version"]),
         ("- a list", ["mapping"]),

@@ -66,6 +66,11 @@ def test_a_heart_outside_its_torso_is_refused(own_torso):
     refused(scenario | {"electrodes": None}, "torso.surface", "electrodes")
 
 
+def test_electrodes_at_an_unlikely_level_are_noted(tmp_path, result):
+    raised = save_electrodes(tmp_path / "e.csv", ELECTRODES, result.electrode_position.values[0] + (0, 0, 120))
+    assert "above or below the heart" in twin.run(COARSE | {"electrodes": raised}).notes
+
+
 def test_swapped_arm_electrodes_are_refused(tmp_path, result):
     names = ("LA", "RA", *ELECTRODES[2:])
     refused(

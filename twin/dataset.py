@@ -26,6 +26,7 @@ from twin.studies.search import Findings
 from twin.variables import ECG_MEASURES, VARIABLES
 from twin_solvers.arrays import Floats, Ints, finite_or_nan
 
+_LATE_POTENTIALS = 40  # ms
 _FLAGS: dict[str, type[IntEnum]] = {"surface": Surface, "face_surface": Surface, "tissue": Class}
 
 
@@ -35,7 +36,7 @@ def assemble(study: Study, inputs: Inputs, outcomes: Iterable[Outcome], findings
     for index, (case, outcome) in enumerate(zip(study.cases, outcomes, strict=True)):
         for name, value in _case_values(heart, outcome).items():
             by_case[name][index] = value
-        notes += _losses_of_capture(case.name, outcome.beats)
+        notes += _remarks(case.name, outcome)
     values = _anatomy_values(heart) | {name: _stack(by_case[name], len(study.cases)) for name in by_case}
     values |= _differences(values, study.reference)
     coordinates: dict[str, Any] = {
@@ -169,16 +170,22 @@ def _train_values(heart: Heart, outcome: Outcome) -> dict[str, np.ndarray]:
     }
 
 
-def _losses_of_capture(case: str, beats: list[Activation]) -> list[str]:
-    notes = [
-        f"{case}: beat {index} did not capture, because the tissue was refractory."
-        for index, beat in enumerate(beats)
-        if not beat.captured
+def _remarks(case: str, outcome: Outcome) -> list[str]:
+    beats, last, measures = outcome.beats, outcome.beats[-1], outcome.measures[-1]
+    remarks = [
+        f"beat {i} did not capture: the tissue was refractory." for i, beat in enumerate(beats) if not beat.captured
     ]
-    missed = dict.fromkeys(
-        stimulus.key for stimulus in beats[-1].pacing if beats[-1].captured and not stimulus.captured
-    )
-    return notes + [f"{case}: {key} captured nothing, because the tissue was already excited." for key in missed]
+    if last.captured:
+        remarks += [
+            f"{stimulus.name} captured nothing, because the tissue was already excited. Pace it earlier, with `at` or "
+            "rhythm.av_delay."
+            for stimulus in last.pacing
+            if not stimulus.captured
+        ]
+        late = last.times[np.isfinite(last.times) & (outcome.muscle > 0)].max(initial=0) - measures.qrs_offset
+        if late > _LATE_POTENTIALS:
+            remarks.append(f"activation goes on {late:.0f} ms after the measured QRS, which also makes QT unreliable.")
+    return [f"{case}: {remark}" for remark in remarks]
 
 
 def _segment_means(segments: Ints, values: np.ndarray, weights: Floats) -> Floats:

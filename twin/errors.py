@@ -24,5 +24,5 @@ def located(*places: object) -> Iterator[None]:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The remedy for an unknown name."""
     choices = list(choices)
-    close = get_close_matches(word.lower(), choices, n=1)
+    close = get_close_matches(word.lower(), choices, n=1, cutoff=0.7)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices) or 'none'}."

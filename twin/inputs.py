@@ -55,7 +55,7 @@ def read_inputs(study: Study, progress: Progress) -> Inputs:
     heart = build_heart(study, next(iter(electrodes.values()), None), progress)
     for key, positions in electrodes.items():
         with located("electrodes", key.file):
-            check_electrodes(heart.boundary, heart.frame.centre, positions)
+            notes += check_electrodes(heart.boundary, heart.frame, positions)
     if search and search.veins:
         with located("search.veins", search.veins):
             veins = read_points(path(search.veins), heart.scale)

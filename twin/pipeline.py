@@ -72,7 +72,7 @@ def check(scenario: Source, *, overrides: Mapping[str, Any] | None = None, progr
     """Raise any TwinError that `run` would, without computing ECGs. Returns lines that describe the study."""
     study = load(scenario, overrides)
     from twin.simulation import Simulator
-    from twin.studies.search import candidate_sites
+    from twin.studies.search import run_search
 
     with _working_on(study):
         inputs = _read(study, progress)
@@ -80,7 +80,7 @@ def check(scenario: Source, *, overrides: Mapping[str, Any] | None = None, progr
         for case in counted(study.cases, "Checking the cases", len(study.cases), progress):
             simulator.excite(case)
         if study.shared.search:
-            candidate_sites(inputs.heart, 1, inputs.veins)
+            run_search(study, study.shared.search.model_copy(update={"sites": 1}), simulator, silent)
     volume = inputs.heart.volume
     heart = f"{len(volume.points):,} nodes, {len(volume.tets):,} tetrahedra, {volume.volumes.sum() / 1000:.0f} ml"
     return [f"Heart: {heart}", *inputs.notes, *(f"Case: {case.name}" for case in study.cases)]

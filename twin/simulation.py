@@ -131,6 +131,7 @@ class Simulator:
                 since = times - activations[i].start
                 during = slice(*np.searchsorted(since, [0, SAMPLE * traces[i].shape[1]]))
                 vm[:, during] += beat.vm(since[during]) - REST_MV
+            np.maximum(vm, REST_MV, out=vm)  # the smoothing can undershoot beside a steep front
         last = beats.get(len(activations) - 1)
         return Outcome(
             self.tissue(settings),

@@ -37,7 +37,7 @@ class Volume:
 def check_mesh(mesh: MeshFile, stated_unit: str | None) -> str:
     """Refuse what cannot be a heart's mesh, and return its unit."""
     if not len(mesh.tets) or mesh.points.shape[1] != 3:
-        raise TwinError("it has no tetrahedra. Give a volume mesh; a surface alone is not enough.")
+        raise TwinError("it has no tetrahedra. If it is a surface, give it as anatomy.surface.")
     if len(mesh.tets) > MAX_CELLS:
         raise TwinError(f"it has over {MAX_CELLS:,} tetrahedra. Coarsen it; edges of 1-2 mm are enough.")
     if mesh.tets.min() < 0 or mesh.tets.max() >= len(mesh.points):

@@ -21,6 +21,7 @@ _NOTCH, _FILL = 35, 0.5  # a quiet spell up to this many ms long counts as this 
 _REACH, _ST_REACH = 260, 210  # ms from the middle of the QRS in which its ends, and the ST segment, are sought
 _SHORTEST_ST, _USUAL_DESCENT = 40, 200  # ms after the QRS
 _LONGEST_QT = 1000  # ms
+_UNFINISHED = 0.75  # share of its peak above which a T wave has only paused
 
 
 def qrs_bounds(ecg: Floats) -> tuple[float, float]:
@@ -44,7 +45,7 @@ def qrs_bounds(ecg: Floats) -> tuple[float, float]:
 
 
 def t_wave_end(ecg: Floats, onset: float, offset: float) -> float:
-    """Where the heart vector's return to the baseline levels off. NaN if the signal ends first."""
+    """Where the heart vector's return to the baseline levels off. NaN if it does not."""
     leads = np.nan_to_num(ecg[INDEPENDENT, round(offset) : round(onset) + _LONGEST_QT]).astype(float)
     if leads.shape[1] < _SHORTEST_ST + 10 or not leads.any():
         return np.nan
@@ -58,7 +59,9 @@ def t_wave_end(ecg: Floats, onset: float, offset: float) -> float:
     if descent[steepest] <= 0 or onward[0] <= 0:
         return np.nan
     end = steepest + _lasting(onward, _T_SPEED * onward[:60].max(), _T_LULL)
-    return round(offset) + end if end < len(size) - 2 else np.nan
+    if end >= len(size) - 2 or size[round(end)] > _UNFINISHED * size[_SHORTEST_ST:].max():
+        return np.nan
+    return round(offset) + end
 
 
 def _middle(velocity: Floats, speed: Floats) -> int:

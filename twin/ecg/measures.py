@@ -42,8 +42,10 @@ class Measures:
 
 def measure(ecg: Floats, *, stimulus: float | None = None) -> Measures:
     """Measure a beat whose baseline is at zero. A paced QRS starts at its `stimulus` (ms), where that is known."""
-    # A simulated QRS starts at once, and its onset is only found against some baseline.
-    onset, offset = (max(bound - _LEAD_IN, 0.0) for bound in qrs_bounds(np.pad(ecg, ((0, 0), (_LEAD_IN, 0)), "edge")))
+    onset, offset = qrs_bounds(ecg)
+    if onset < _LEAD_IN:  # a simulated QRS starts at once, and its onset is only found against some baseline
+        padded = np.pad(ecg, ((0, 0), (_LEAD_IN, 0)), "edge")
+        onset, offset = (max(bound - _LEAD_IN, 0.0) for bound in qrs_bounds(padded))
     if np.isnan(onset):
         return Measures()
     onset = onset if stimulus is None else stimulus

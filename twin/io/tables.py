@@ -35,6 +35,8 @@ def read_rows(path: Path) -> list[Row]:
     text = path.read_text("utf-8-sig", "replace")
     if "\0" in text:
         raise TwinError("it is not UTF-8 text. Save it as CSV UTF-8.")
+    if text.lstrip().startswith("<"):
+        raise TwinError("it is XML, which is not supported. Export it as CSV.")
     lines = text.splitlines()
     try:
         delimiter = max(_DELIMITERS, key=lambda candidate: _numeric_share(_split(lines[:60] + lines[-20:], candidate)))

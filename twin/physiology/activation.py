@@ -23,7 +23,7 @@ _PASSES = 6
 class Pacing:
     """What became of one stimulus."""
 
-    key: str
+    name: str
     node: int
     time: float  # ms from the start of its beat
     captured: bool  # false if the tissue was refractory, or the wave got there first
@@ -45,7 +45,7 @@ class Activation:
 
 
 def spread(solver: EikonalSolver, sources: list[Source]) -> Floats:
-    onsets = np.concatenate([np.full(len(source.nodes), source.time) for source in sources])
+    onsets = np.concatenate([np.full(len(source.nodes), source.time) + source.lags for source in sources])
     return solver.solve(np.concatenate([source.nodes for source in sources]), onsets)
 
 
@@ -79,7 +79,12 @@ def activate(
         start = min([float(times[:size].min())] + [source.time for source in pacing])
         start = start if np.isfinite(start) else sources[0].time
         outcomes = tuple(
-            Pacing(s.key, s.electrode or 0, s.time - start, bool((np.abs(times[s.nodes] - s.time) < 0.01).any()))
+            Pacing(
+                f"{s.key} ({s.site})" if s.site else s.key,
+                s.electrode or 0,
+                s.time - start,
+                bool((np.abs(times[s.nodes] - s.time) < 0.01).any()),
+            )
             for s in pacing
         )
         activations.append(Activation(start, times[:size] - start, times[size:] - start, apd[:size], outcomes))
@@ -102,8 +107,9 @@ def _check_first_beat(pathways: Pathways, times: Floats, sources: list[Source], 
 
 def _into_recovering_tissue(pathways: Pathways, sources: list[Source], recovery: Floats, keys: Restitution) -> Floats:
     """Speed depends on the DI and the DI on the arrival, so the two are iterated. What is still refractory blocks."""
-    sources = [Source(source.nodes[recovery[source.nodes] <= source.time], source.time) for source in sources]
-    if not any(len(source.nodes) for source in sources):
+    onsets = [zip(s.nodes, np.full(len(s.nodes), s.time) + s.lags, strict=True) for s in sources]
+    sources = [Source(np.array([node]), time) for source in onsets for node, time in source if recovery[node] <= time]
+    if not sources:
         return np.full(len(recovery), np.inf)
     times, readiness = spread(pathways.rested, sources), np.ones(len(recovery))
     for step in range(_PASSES):

@@ -49,6 +49,7 @@ class Tree:
     cable_times: Floats  # (tree node,) ms to the parent; infinite where blocked
     feet: Ints  # (foot, 2) a tree node, and a heart node under it
     foot_times: Floats  # (foot,) ms between them; infinite where there is no junction or it is blocked
+    his_capture: tuple[tuple[int, float], ...]  # tree nodes that His pacing fires, and after how many ms
     hv_interval: float  # ms from the His bundle to the first muscle, without any block
 
 
@@ -67,13 +68,17 @@ def grow_tree(heart: Heart, keys: Purkinje, fascicles: Fascicles, blocks: tuple[
         arrivals[node] = arrivals[layout.parents[node]] + cables[node]
     beside, feet, spans = _footprints(heart, layout, points)
     hv_interval = float(((arrivals + junctions)[feet[:, 0]] + spans / _FOOT_SPEED).min())
+    trunks = [np.flatnonzero(starts & (layout.branches == block.site)) for block in blocks if block.level == "his"]
+    his_capture = ((HIS, 0.0), *((int(node), float(cables[node])) for nodes in trunks for node in nodes))
     for block in blocks:
         below = _BRANCHES.get(block.site, ())
         if block.level == "distal":
-            junctions[np.isin(layout.branches, below)] += block.delay or np.inf
+            junctions[np.isin(layout.branches, below)] += block.hold
         else:
-            cables[starts & (layout.branches == (below[0] if len(below) == 1 else block.site))] += block.delay or np.inf
-    return Tree(layout, points, beside, cables, feet, junctions[feet[:, 0]] + spans / _FOOT_SPEED, hv_interval)
+            cables[starts & (layout.branches == (below[0] if len(below) == 1 else block.site))] += block.hold
+    return Tree(
+        layout, points, beside, cables, feet, junctions[feet[:, 0]] + spans / _FOOT_SPEED, his_capture, hv_interval
+    )
 
 
 def _footprints(heart: Heart, layout: Layout, points: Floats) -> tuple[Ints, Ints, Floats]:

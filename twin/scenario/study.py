@@ -112,6 +112,8 @@ def _expand(document: dict[str, Any]) -> Iterator[Case]:
         for key, values in sweep.items():
             if not isinstance(values, list) or not values:
                 raise TwinError(f"sweep.{key}: expected a list of values, as in scar.transmurality: [0.5, 1.0].")
+            if key not in (override.get("sweep") or {}) and _sets(override, key.split(".")):
+                raise TwinError(f"{prefix}.{key}: the sweep sets this too. Remove one, or give the case `sweep: null`.")
         families.append((family, prefix, override, merged, sweep))
     if sum(math.prod(map(len, sweep.values())) for *_, sweep in families) > MAX_CASES:
         raise TwinError(f"sweep: it makes over {MAX_CASES} cases. Split it into several scenarios.")
@@ -168,6 +170,14 @@ def _validate(
         raise TwinError(f"{key}: {_explain(first)}") from error
 
 
+def _sets(override: Any, path: list[str]) -> bool:
+    if not path:
+        return True
+    if isinstance(override, list):
+        override = {str(index): item for index, item in enumerate(override)}
+    return isinstance(override, dict) and path[0] in override and _sets(override[path[0]], path[1:])
+
+
 def _mentions(override: Any, path: list[str]) -> bool:
     if not path or not isinstance(override, dict) or path[0].isdecimal():
         return True
@@ -181,4 +191,5 @@ def _explain(error: Any) -> str:
         return "this is required. Add it."
     wanted = "expected a mapping of keys to values" if error["type"] == "model_type" else error["msg"]
     wanted = wanted.replace("Input should be", "expected").replace(", unable to parse string as a number", " alone")
-    return f"{wanted}; got {label(error['input'])[:40]!r}. Change it (units are mm, ms and m/s)."
+    units = " (units are mm, ms and m/s)" if error["type"].startswith(("float", "greater", "less")) else ""
+    return f"{wanted}; got {label(error['input'])[:40]!r}. Change it{units}."

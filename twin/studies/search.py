@@ -35,7 +35,7 @@ class Findings:
 
 
 def run_search(study: Study, keys: Search, simulator: Simulator, progress: Progress) -> Findings:
-    nodes = candidate_sites(simulator.heart, keys.sites, simulator.inputs.veins)
+    nodes = _candidate_sites(simulator.heart, keys.sites, simulator.inputs.veins)
     found = {}
     for index, case in enumerate(study.cases):
         if case.is_among(keys.cases):
@@ -50,7 +50,7 @@ def run_search(study: Study, keys: Search, simulator: Simulator, progress: Progr
     return Findings(nodes, values)
 
 
-def candidate_sites(heart: Heart, count: int, veins: Floats | None) -> Ints:
+def _candidate_sites(heart: Heart, count: int, veins: Floats | None) -> Ints:
     """Up to `count` epicardial nodes, each as far as can be from those before."""
     points, epicardium = heart.volume.points, heart.node_surfaces == Surface.EPICARDIUM
     if veins is None:

@@ -94,15 +94,22 @@ class Block(Section):
 
     site: Word[Literal["av_node", "left_bundle", "right_bundle", "left_anterior_fascicle", "left_posterior_fascicle"]]
     """What is blocked."""
-    level: Word[Literal["proximal", "distal"]] = "proximal"
-    """`proximal` is where the branch starts, so pacing below it bypasses the block. `distal` is at its junctions."""
-    delay: Annotated[Number, Field(gt=0, le=500)] | None = None
+    level: Word[Literal["proximal", "distal", "his"]] = "proximal"
+    """`proximal` is where the branch starts, so pacing below it bypasses the block. `distal` is at its junctions.
+    `his` is in a bundle's own fibres within the His bundle, which His pacing bypasses too."""
+    delay: Annotated[Number, Field(ge=0, le=500)] | None = None
     """How long the wave is held up; for ever when absent."""
 
+    @property
+    def hold(self) -> float:
+        return float("inf") if self.delay is None else self.delay
+
     @model_validator(mode="after")
-    def _av_node_has_one_level(self) -> Self:
-        if self.site == "av_node" and self.level == "distal":
-            raise refusal("for a block below the His bundle, block both bundles.", "level")
+    def _level_suits_site(self) -> Self:
+        if self.site == "av_node" and self.level != "proximal":
+            raise refusal("for a block below the AV node, block both bundles.", "level")
+        if self.level == "his" and not self.site.endswith("bundle"):
+            raise refusal("only a whole bundle can be blocked within the His bundle. Use proximal.", "level")
         return self
 
 
