@@ -17,10 +17,10 @@ from twin_solvers.lattice import LevelSet
 
 # An adult of 172 cm and 72 kg, in mm.
 _HALF_WIDTH, _HALF_DEPTH, _SHOULDERS, _HIPS = 165.0, 110.0, 210.0, -340.0
-_MIDLINE, _CHEST_WALL = -34.0, 38.0  # the body's midline, and the least distance from the heart to the skin
-_FOURTH_SPACE, _FIFTH_SPACE = 45.0, -30.0  # the levels of V1-V2 and of V4-V6
-_ARMPITS, _DIAPHRAGM = 111.0, -48.0  # the levels at which the arms join, and at which the lungs end
-_RIB_CAGE = 0.19  # thickness around the lungs, as a share of the half-width
+_MIDLINE, _CHEST_WALL = -38.0, 38.0  # the body's midline, and the least distance from the heart to the skin
+_FOURTH_SPACE, _FIFTH_SPACE = 42.0, -31.0  # the levels of V1-V2 and of V4-V6
+_ARMPITS, _DIAPHRAGM = 108.0, -45.0  # the levels at which the arms join, and at which the lungs end
+_RIB_CAGE = 0.2  # thickness around the lungs, as a share of the half-width
 _SQUARENESS = 2.6  # of the superelliptic cross-section
 _BULGE = 70.0  # mm over which the skin is drawn to a measured electrode
 _OFF_SKIN = 30.0  # mm; an electrode further from the skin than this is not on it

@@ -18,7 +18,7 @@ from twin_solvers.arrays import Floats, Ints
 HIS, LEFT_BUNDLE = 0, 2  # tree nodes
 _LEFT_FORK, _RIGHT_FORK = 0.8, 0.5  # apicobasal coordinates at which the bundles divide
 _JUNCTIONS = 120  # that would cover a whole ventricle; about 8 mm apart
-_SEPTAL_EXTENT = {"lv": 0.82, "rv": 0.66}  # above this the bundles are insulated from the septum
+_SEPTAL_EXTENT = {"lv": 0.82, "rv": 0.68}  # above this the bundles are insulated from the septum
 _DIRECTNESS = 0.6  # 0 grows the shortest network, and 1 the quickest
 _FOOTPRINT, _FOOT_SPEED = 4.0, 1.0  # a junction's fibres fan out this many mm over the endocardium, at this speed
 _BRANCHES = {

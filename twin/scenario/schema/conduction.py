@@ -37,11 +37,11 @@ def _fascicle(apicobasal: float, rotational: float, delay: float) -> Any:
 class Fascicles(Section):
     """The three ends of the left bundle and the two of the right."""
 
-    lv_anterior: Fascicle = _fascicle(0.75, 0.47, 1.5)
-    lv_posterior: Fascicle = _fascicle(0.55, 0.07, 3.5)
-    lv_septal: Fascicle = _fascicle(0.62, 0.85, 9)
-    rv_septal: Fascicle = _fascicle(0.50, 0.79, 11.5)
-    rv_moderator: Fascicle = _fascicle(0.46, 0.42, 13)
+    lv_anterior: Fascicle = _fascicle(0.74, 0.49, 1.5)
+    lv_posterior: Fascicle = _fascicle(0.56, 0.06, 4.5)
+    lv_septal: Fascicle = _fascicle(0.62, 0.85, 10)
+    rv_septal: Fascicle = _fascicle(0.50, 0.80, 13)
+    rv_moderator: Fascicle = _fascicle(0.46, 0.43, 12.5)
 
     @model_validator(mode="before")
     @classmethod
@@ -57,33 +57,33 @@ class Speeds(Section):
 
     fibre: Speed = 0.7
     """Along the fibres."""
-    sheet: Speed = 0.29
+    sheet: Speed = 0.32
     """Across the fibres, within the sheets."""
-    normal: Speed = 0.22
+    normal: Speed = 0.23
     """Across the sheets."""
-    mid_septum: Annotated[Number, Field(ge=0.1, le=1)] = 0.56
+    mid_septum: Annotated[Number, Field(ge=0.1, le=1)] = 0.59
     """The share of these that is left where the two ventricles' muscle meets, in the middle of the septum."""
 
 
 class FastLayer(Section):
     """The fast endocardial layer, which stands for the finest Purkinje fibres."""
 
-    speed: Speed = 1.01
+    speed: Speed = 0.84
     """The same in all directions along the surface."""
-    extent: Share = 0.54
+    extent: Share = 0.5
     """The apicobasal coordinate up to which it reaches; 0 removes it."""
 
 
 class Purkinje(Section):
     """The His-Purkinje tree. It conducts both ways."""
 
-    bundle_speed: Speed = 3.3
+    bundle_speed: Speed = 3
     """In the bundles and fascicles."""
     network_speed: Speed = 1.7
     """In the branches between a fascicle's end and its junctions."""
-    junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 12.4
+    junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 11.8
     """To cross a Purkinje-muscle junction, either way."""
-    lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.87
+    lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.88
     """The apicobasal coordinate up to which the LV's free wall has junctions."""
     rv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.91
     """Likewise for the RV's."""
@@ -141,12 +141,12 @@ class Repolarization(Section):
 
     apd: Annotated[Number, Field(ge=100, le=600)] = 282
     """APD in the middle of every gradient."""
-    transmural: Gradient = 17
+    transmural: Gradient = 18
     """APD on the endocardium minus that on the epicardium."""
-    apicobasal: Gradient = 33
+    apicobasal: Gradient = 32
     """APD at the base minus that at the apex."""
-    interventricular: Gradient = 24
+    interventricular: Gradient = 27
     """APD at the far side of the RV minus that at the far side of the LV."""
-    anteroposterior: Gradient = 3
+    anteroposterior: Gradient = 4
     """APD in the anterior wall minus that in the inferior wall."""
     restitution: Restitution = Restitution()
