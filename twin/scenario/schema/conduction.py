@@ -39,9 +39,9 @@ class Fascicles(Section):
 
     lv_anterior: Fascicle = _fascicle(0.74, 0.49, 1.5)
     lv_posterior: Fascicle = _fascicle(0.56, 0.06, 4.5)
-    lv_septal: Fascicle = _fascicle(0.62, 0.85, 10)
+    lv_septal: Fascicle = _fascicle(0.62, 0.82, 10)
     rv_septal: Fascicle = _fascicle(0.50, 0.80, 13)
-    rv_moderator: Fascicle = _fascicle(0.46, 0.43, 12.5)
+    rv_moderator: Fascicle = _fascicle(0.46, 0.43, 13.5)
 
     @model_validator(mode="before")
     @classmethod
@@ -61,7 +61,7 @@ class Speeds(Section):
     """Across the fibres, within the sheets."""
     normal: Speed = 0.23
     """Across the sheets."""
-    mid_septum: Annotated[Number, Field(ge=0.1, le=1)] = 0.59
+    mid_septum: Annotated[Number, Field(ge=0.1, le=1)] = 0.45
     """The share of these that is left where the two ventricles' muscle meets, in the middle of the septum."""
 
 
@@ -79,7 +79,7 @@ class Purkinje(Section):
 
     bundle_speed: Speed = 3
     """In the bundles and fascicles."""
-    network_speed: Speed = 1.7
+    network_speed: Speed = 1.8
     """In the branches between a fascicle's end and its junctions."""
     junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 11.8
     """To cross a Purkinje-muscle junction, either way."""
