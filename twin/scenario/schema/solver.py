@@ -10,9 +10,9 @@ from twin.scenario.fields import Conductivity, Number, Section, Word
 class Conductivities(Section):
     """Intracellular conductivities in S/m. They set the ECG's size."""
 
-    fibre: Conductivity = 0.24
+    fibre: Conductivity = 0.22
     """Along the fibres."""
-    cross: Conductivity = 0.024
+    cross: Conductivity = 0.022
     """Across the fibres."""
 
 
