@@ -79,12 +79,12 @@ def search(scenario):
 
 
 def resolution_change(anatomy, coarse=2, fine=1):
-    """For three beats, the change in QRS duration and the lowest r of any lead."""
+    """For three beats, the change in QRS duration and the mean and lowest r of the 12 leads."""
     cases = {name: criteria.CASES[name] for name in ("healthy", "lbbb", "rv_apex")}
     first, second = (twin.run({"anatomy": anatomy | {"resolution": size}, "cases": cases}) for size in (coarse, fine))
     changes = twin.compare(first, second)
     return [
-        (name, case.qrs_duration_change.item(), case.ecg_correlation.min().item())
+        (name, case.qrs_duration_change.item(), case.ecg_correlation.mean().item(), case.ecg_correlation.min().item())
         for name, case in changes.groupby("case")
     ]
 
@@ -141,7 +141,9 @@ def main(folder=None):
         for name, scenario in hearts().items()
     }
     rows = [(name, *row) for name, anatomy in sources.items() for row in resolution_change(anatomy)]
-    print_table("From 2 mm to 1 mm (targets: 3 ms, 0.99)", ("Heart", "Case", "QRS change (ms)", "Lowest r"), rows)
+    print_table(
+        "From 2 mm to 1 mm (targets: 3 ms, 0.99)", ("Heart", "Case", "QRS change (ms)", "Mean r", "Lowest r"), rows
+    )
     if folder:
         draw(found["Reference"][0], folder)
 

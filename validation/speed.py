@@ -80,7 +80,12 @@ def eikonal(heart):
     def side_by_side(speeds):
         tensors = fibre_tensors(heart.fibres.fibre, heart.fibres.sheet, np.array(speeds) ** 2, np.ones(len(tets)))
         ours, theirs = EikonalSolver(points, tets, tensors), fimpy.create_fim_solver(points, tets, tensors)
-        solve, peer = seconds(lambda: ours.solve(source), 21), seconds(lambda: theirs.comp_fim(source, np.zeros(1)))
+        # In turns, so that a slow spell of the machine falls on both.
+        turns = [
+            (seconds(lambda: ours.solve(source), 51), seconds(lambda: theirs.comp_fim(source, np.zeros(1)), 1))
+            for _ in range(3)
+        ]
+        solve, peer = np.median(turns, axis=0).tolist()
         set_up = seconds(lambda: EikonalSolver(points, tets, tensors), 21)
         peer_set_up = seconds(lambda: fimpy.create_fim_solver(points, tets, tensors))
         return "/".join(map(str, speeds)), 1000 * solve, peer, peer / solve, (peer + peer_set_up) / (solve + set_up)

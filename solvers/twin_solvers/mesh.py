@@ -1,5 +1,7 @@
 """Topology and geometry of tetrahedral meshes and their boundaries."""
 
+from typing import Any
+
 import numpy as np
 
 from twin_solvers.arrays import Floats, Ints
@@ -120,7 +122,7 @@ def number_edges(tets: Ints, node_count: int) -> tuple[Ints, Ints]:
 
 
 @inlined
-def edge_index(corner: int, step: int) -> int:
+def edge_index(corner: Any, step: int) -> int:
     """Row of TET_EDGES that joins `corner` and `corner ^ step`."""
     return 2 * step - 2 + (((0b1110 ^ (1 << step)) >> corner) & 1)  # odd unless either corner is 0
 

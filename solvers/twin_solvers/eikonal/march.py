@@ -135,7 +135,7 @@ def _cross_tetrahedra(front: Front, queued: int, pivots: Ints, tets: Elements, r
         time, curvature, origin = front.times[pivot], front.curvatures[pivot], front.origins[pivot]
         for position in range(starts[pivot], starts[pivot + 1]):
             use = uses[_Index(position)]
-            cell, corner = _Index(use >> 2), int(np.int64(use & 3))
+            cell, corner = _Index(use >> 2), np.int64(use & 3)
             for other in range(3):
                 node, edge = cells[cell, _Index(corner ^ (other + 1))], edge_index(corner, other + 1)
                 slot = other * _BATCH + count
