@@ -142,8 +142,8 @@ class Simulator:
             last.repolarization_times() if last else np.full(len(conductor.muscle), np.nan),
             ecg,
             [
-                measure(record(traces[i], solver.lowpass)) if i in traces else Measures()
-                for i in range(len(activations))
+                measure(record(traces[i], solver.lowpass), earliest=a.times.min()) if a.captured else Measures()
+                for i, a in enumerate(activations)
             ],
             vm,
         )

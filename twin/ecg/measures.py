@@ -40,15 +40,23 @@ class Measures:
         return self.t_end - self.qrs_onset
 
 
-def measure(ecg: Floats, *, stimulus: float | None = None) -> Measures:
-    """Measure a beat whose baseline is at zero. A paced QRS starts at its `stimulus` (ms), where that is known."""
+def delineate(ecg: Floats) -> tuple[float, float]:
+    """QRS onset and offset as they look. A simulated QRS starts at once, so its onset can look slightly negative."""
     onset, offset = qrs_bounds(ecg)
-    if onset < _LEAD_IN:  # a simulated QRS starts at once, and its onset is only found against some baseline
-        padded = np.pad(ecg, ((0, 0), (_LEAD_IN, 0)), "edge")
-        onset, offset = (max(bound - _LEAD_IN, 0.0) for bound in qrs_bounds(padded))
+    if onset < _LEAD_IN:  # an onset is only found against some baseline
+        onset, offset = (bound - _LEAD_IN for bound in qrs_bounds(np.pad(ecg, ((0, 0), (_LEAD_IN, 0)), "edge")))
+    return onset, offset
+
+
+def measure(ecg: Floats, *, stimulus: float | None = None, earliest: float = 0.0) -> Measures:
+    """Measure a beat whose baseline is at zero.
+
+    A paced QRS starts at its `stimulus` (ms), where that is known, and none starts before the `earliest` activation.
+    """
+    onset, offset = delineate(ecg)
     if np.isnan(onset):
         return Measures()
-    onset = onset if stimulus is None else stimulus
+    onset = max(onset, earliest) if stimulus is None else stimulus
     times = np.arange(int(onset), min(int(offset) + 2, ecg.shape[1]))
     qrs = ecg[:, times]
     areas = qrs @ np.clip(np.minimum(times - onset, offset - times) + 0.5, 0, 1)  # mV·ms, which is µV·s

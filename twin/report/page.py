@@ -11,7 +11,7 @@ from plotly.colors import get_colorscale
 from plotly.offline import get_plotlyjs
 
 from twin.ecg.leads import INDEPENDENT
-from twin.ecg.measures import correlations
+from twin.ecg.measures import correlations, delineate
 from twin.report import bullseye, paper
 from twin.report.maps import surface_data
 from twin.report.search import search_panel
@@ -63,7 +63,9 @@ def _recording(result: xr.Dataset, index: int, given: dict[str, Any]) -> dict[st
 def _case(case: xr.Dataset, recordings: list[dict[str, Any]], scenario: dict[str, Any]) -> dict[str, Any]:
     """The 12 leads show the last beat; a train also gets a rhythm strip."""
     start = round(case.beat_time.fillna(0).max().item()) if "beat_time" in case else 0
-    times, onset = case.time.values - start, np.nan_to_num(case.qrs_onset.item() - start)
+    times = case.time.values - start
+    # Both beats are aligned where their QRS looks to begin.
+    onset = np.nan_to_num(delineate(case.ecg.values[:, (times >= 0) & np.isfinite(case.ecg.values[0])])[0])
     simulated = (
         paper.Trace("simulated", times, case.ecg.values)
         if start
