@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from twin_solvers.arrays import Floats, Ints
 from twin_solvers.jit import inlined, kernel
@@ -125,6 +127,13 @@ def number_edges(tets: Ints, node_count: int) -> tuple[Ints, Ints]:
 def edge_index(corner: Any, step: int) -> int:
     """Row of TET_EDGES that joins `corner` and `corner ^ step`."""
     return 2 * step - 2 + (((0b1110 ^ (1 << step)) >> corner) & 1)  # odd unless either corner is 0
+
+
+def components(cells: Ints, node_count: int) -> Ints:
+    """(node,) the number of the connected piece that each node is in."""
+    links = (np.repeat(cells[:, 0], cells.shape[1] - 1), cells[:, 1:].ravel())
+    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(node_count, node_count))
+    return connected_components(graph, directed=False)[1]
 
 
 def matching_rows(rows: Ints) -> Ints:

@@ -1,12 +1,10 @@
 """Topology of triangle surfaces: winding, rims, pinches, and patches over their openings."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from twin_solvers.arrays import Floats, Ints, Mask
 from twin_solvers.jit import kernel
-from twin_solvers.mesh import area_vectors, cell_means
+from twin_solvers.mesh import area_vectors, cell_means, components
 
 _LONGEST_POLYGON = 700  # corners; the work of spanning one grows as the cube
 
@@ -28,7 +26,7 @@ def edge_uses(triangles: Ints) -> tuple[Ints, Ints]:
 
 def patches(triangles: Ints) -> Ints:
     """(triangle,) the number of the piece that each is in. Pieces end at edges that are not shared by two."""
-    return _groups(edge_uses(triangles)[1] // 3, len(triangles))
+    return components(edge_uses(triangles)[1] // 3, len(triangles))
 
 
 def wound_alike(triangles: Ints) -> Ints:
@@ -36,7 +34,7 @@ def wound_alike(triangles: Ints) -> Ints:
     pairs, size = edge_uses(triangles)[1], len(triangles)
     starts = triangles.ravel()[pairs]
     links = pairs // 3 + np.outer(starts[:, 0] == starts[:, 1], [0, size])  # t + size stands for t turned over
-    group = _groups(np.concatenate([links, (links + size) % (2 * size)]), 2 * size).reshape(2, size)
+    group = components(np.concatenate([links, (links + size) % (2 * size)]), 2 * size).reshape(2, size)
     votes = np.bincount(group[0], minlength=2 * size) + np.arange(2 * size) / (2 * size)
     return np.where((votes[group[0]] < votes[group[1]])[:, None], triangles[:, ::-1], triangles)
 
@@ -50,7 +48,7 @@ def pinched_nodes(triangles: Ints) -> Ints:
     """The nodes whose triangles do not form one fan, in a surface that is wound alike."""
     pairs = edge_uses(triangles)[1]
     following = pairs - pairs % 3 + (pairs + 1) % 3
-    fans = _groups(np.stack([pairs.ravel(), following[:, ::-1].ravel()], axis=1), triangles.size)
+    fans = components(np.stack([pairs.ravel(), following[:, ::-1].ravel()], axis=1), triangles.size)
     return np.flatnonzero(np.bincount(triangles.ravel()[np.unique(fans, return_index=True)[1]]) > 1)
 
 
@@ -126,7 +124,3 @@ def _least_area(corners: Floats, taken: Mask) -> Ints:
 def _keys(edges: Ints) -> Ints:
     start, end = edges.T.astype(np.int64)
     return np.minimum(start, end) << 32 | np.maximum(start, end)
-
-
-def _groups(links: Ints, size: int) -> Ints:
-    return connected_components(coo_array((np.ones(len(links), bool), links.T), shape=(size, size)), directed=False)[1]

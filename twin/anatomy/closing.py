@@ -6,12 +6,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from twin.anatomy.surfaces import Surface
-from twin.anatomy.volume import components
 from twin.errors import TwinError
 from twin_solvers import shell
 from twin_solvers.arrays import Floats, Ints, unit
 from twin_solvers.distance import windings
-from twin_solvers.mesh import area_vectors, cell_means
+from twin_solvers.mesh import area_vectors, cell_means, components
 
 _WELD = 1e-3  # mm
 _GAP = 4.0  # mm between the rims of two parts

@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from twin.anatomy.surfaces import Boundary, Surface
-from twin.anatomy.volume import components
 from twin.errors import TwinError
+from twin_solvers import shell
 from twin_solvers.arrays import Floats, Ints, Mask, dot, reject, unit
+from twin_solvers.mesh import components
 from twin_solvers.visibility import openness
 
 _SMALLEST_CAVITY = 0.04  # share of the boundary's area
@@ -57,7 +58,7 @@ def find_surfaces(boundary: Boundary, in_lv: Mask | None = None) -> Boundary:
 
 def _neighbours(triangles: Ints) -> tuple[Ints, Ints]:
     """(pair, 2) faces that share an edge, and that edge's (pair, 2) nodes."""
-    edges = np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1)
+    edges = np.sort(shell.sides(triangles), axis=1)
     keys = edges[:, 0].astype(np.int64) * (edges.max() + 1) + edges[:, 1]
     order = np.argsort(keys)
     # Where the surface pinches, four faces meet at an edge.
@@ -91,9 +92,7 @@ def _graph(pairs: Ints, weights: Floats, size: int) -> csr_array:
 def _patches(pairs: Ints, chosen: Mask) -> Ints:
     """(face,) the number of each chosen face's connected patch; -1 elsewhere."""
     inner = pairs[chosen[pairs].all(axis=1)]
-    return np.where(
-        chosen, connected_components(_graph(inner, np.ones(len(inner)), len(chosen)), directed=False)[1], -1
-    )
+    return np.where(chosen, components(inner, len(chosen)), -1)
 
 
 def _steps(boundary: Boundary, pairs: Ints) -> Floats:

@@ -10,7 +10,6 @@ from twin.anatomy.electrodes import axes_of
 from twin.anatomy.frame import body_axes
 from twin.anatomy.heart import Heart
 from twin.anatomy.surfaces import ENDOCARDIA, Boundary, Surface, rim_of
-from twin.anatomy.volume import components
 from twin.cache import cached
 from twin.ecg.leads import ELECTRODES, independent_leads
 from twin.errors import located
@@ -18,6 +17,7 @@ from twin.scenario import schema
 from twin_solvers.arrays import Floats, Ints, unit
 from twin_solvers.distance import SignedDistance
 from twin_solvers.lead_field import Grid, solve_potentials
+from twin_solvers.mesh import components
 
 SPACING = 5.0  # mm between the torso's nodes, around the heart
 # mm next to the wall that count as muscle. They also keep the grid from smearing the blood into a thin wall.

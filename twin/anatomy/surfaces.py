@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from twin_solvers import shell
 from twin_solvers.arrays import Floats, Ints
 from twin_solvers.mesh import area_vectors, cell_means, matching_rows
 
@@ -66,5 +67,5 @@ class Boundary:
 
 def rim_of(triangles: Ints) -> Ints:
     """(edge, 2) the edges at which a surface ends."""
-    edges = triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
+    edges = shell.sides(triangles)
     return edges[matching_rows(edges) < 0]

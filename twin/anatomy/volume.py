@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, KDTree, QhullError
 
 from twin.errors import TwinError
 from twin.io.mesh_file import MeshFile
 from twin.units import length_unit
 from twin_solvers.arrays import Floats, Ints, Mask
-from twin_solvers.mesh import signed_volumes
+from twin_solvers.mesh import components, signed_volumes
 
 MAX_CELLS = 30_000_000
 _SIZE = (28.0, 270.0)  # mm across a heart, from a rabbit's to four dilated chambers
@@ -80,13 +78,6 @@ def extract(points: Floats, tets: Ints, chosen: Mask) -> Volume:
     signed = signed_volumes(points[nodes], corners := corners[order])
     corners[signed < 0, :2] = corners[signed < 0, 1::-1]
     return Volume(points[nodes], corners, np.abs(signed), nodes, cells[order], node_of)
-
-
-def components(cells: Ints, node_count: int) -> Ints:
-    """(node,) the number of the connected piece that each node is in."""
-    links = (np.repeat(cells[:, 0], cells.shape[1] - 1), cells[:, 1:].ravel())
-    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(node_count, node_count))
-    return connected_components(graph, directed=False)[1]
 
 
 def _in_canonical_order(points: Floats, nodes: Ints) -> Ints:
