@@ -1,0 +1,1 @@
+"""From cardiac images to contours: views, segmentation and its checks."""

@@ -1,0 +1,1 @@
+"""Preparing data sets for the networks, training them and scoring them."""
