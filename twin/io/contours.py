@@ -45,3 +45,8 @@ class Contours:
     in_patient_frame: bool = True  # otherwise sizes and handedness are true, but the pose is not
     left_out: tuple[str, ...] = ()  # each slice or frame that failed a check, and why
     notes: tuple[str, ...] = ()
+    origins: Floats | None = None  # (slice, 3) a point on each plane; a slice beyond the heart has no other
+    # (frame, slice) mm² on short-axis slices: 0 where imaged and absent, NaN where not known or left out
+    lv_area: Floats | None = None
+    rv_area: Floats | None = None
+    wall_area: Floats | None = None  # the LV's myocardium, with the septum
