@@ -8,7 +8,7 @@ simulated beats and on half of the LUDB records; validation/delineation.py repor
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, grey_closing, uniform_filter1d
 
-from twin.ecg.leads import INDEPENDENT
+from twin.ecg.leads import distinct_leads
 from twin_solvers.arrays import Floats
 
 _QRS_SPEED, _T_SPEED = 0.03, 0.1  # shares of a wave's top speed at which it has faded
@@ -26,7 +26,9 @@ _UNFINISHED = 0.75  # share of its peak above which a T wave has only paused
 
 def qrs_bounds(ecg: Floats) -> tuple[float, float]:
     """Where the heart vector starts, and stops, moving much faster than it does before and after. NaN if flat."""
-    leads = np.nan_to_num(ecg[INDEPENDENT]).astype(float)
+    leads = distinct_leads(ecg)
+    if not leads.any():
+        return np.nan, np.nan
     velocity = gaussian_filter1d(_evened(leads, 1), 2, order=1, mode="nearest")
     speed = np.linalg.norm(velocity, axis=0)
     if np.ptp(speed) < 1e-9:
@@ -46,7 +48,7 @@ def qrs_bounds(ecg: Floats) -> tuple[float, float]:
 
 def t_wave_end(ecg: Floats, onset: float, offset: float) -> float:
     """Where the heart vector's return to the baseline levels off. NaN if it does not."""
-    leads = np.nan_to_num(ecg[INDEPENDENT, round(offset) : round(onset) + _LONGEST_QT]).astype(float)
+    leads = distinct_leads(ecg[:, round(offset) : round(onset) + _LONGEST_QT])
     if leads.shape[1] < _SHORTEST_ST + 10 or not leads.any():
         return np.nan
     wave = gaussian_filter1d(_evened(leads, 0.5), 3, mode="nearest")

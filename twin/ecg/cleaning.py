@@ -72,4 +72,4 @@ def without_wander(ecg: Floats, knots: Ints) -> Floats:
         return ecg - levels.T
     times = np.arange(ecg.shape[1])
     inside = np.clip(times, knots[0], knots[-1])
-    return ecg - CubicSpline(knots - 5, levels.T, axis=1, bc_type="natural")(inside - 5)
+    return ecg - CubicSpline(knots - 5, np.nan_to_num(levels.T), axis=1, bc_type="natural")(inside - 5)

@@ -1,22 +1,41 @@
 """One representative beat from a clinical recording."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
-from twin.ecg.beats import dominant_beats, find_beats
+from twin.ecg.averaging import Windows, middle_mean, noise_left, windows_around, without_beats
+from twin.ecg.beats import find_beats, is_square, on_time, sort_beats
 from twin.ecg.boundaries import qrs_bounds
 from twin.ecg.cleaning import at_one_kilohertz, without_mains, without_spikes, without_wander
-from twin.ecg.leads import INDEPENDENT, complete
+from twin.ecg.leads import complete, distinct_leads
 from twin.ecg.measures import Measures, measure
-from twin.errors import TwinError
+from twin.errors import TwinError, suggest
 from twin_solvers.arrays import Floats, Ints
 
-_BEFORE, _AFTER = 250, 650  # ms kept around the middle of the QRS, at most
+Kind = Literal["dominant", "ectopic"]
+
 _LATENCY = 60  # ms; a spike longer than this before the QRS paced the atria, or nothing
 _BRIDGE = 22  # ms; the line that replaces a spike can put the onset this much before it
 _SHORTEST_STRIP = 1500  # ms; in less, mains cannot be told from the beat
-_NO_QRS = "no whole QRS complex was found. Check the rate, and include some baseline before the beat."
+_LONE_REACH = 1000  # ms kept on each side of a recording's only beat
+_FLAT = 0.03  # mV peak to peak
+_CONTRAST = 4  # a QRS is at least this many times as fast as the calmer part of its strip
+_NO_BEAT = "it holds no usable beat: "
+_NO_QRS = _NO_BEAT + "no whole QRS complex was found. Check the rate, and include some baseline before the beat."
+_NOISE = _NO_BEAT + "no whole QRS complex stands out from the noise. Check the rate and the electrodes' contact."
+_NO_ECTOPIC = "it holds no ectopic beat: no whole beat differs from the dominant one. Use `beat: dominant`."
+
+
+@dataclass(frozen=True)
+class Strip:
+    """The recording as it was averaged. Times are in ms from its start, at the middle of each QRS."""
+
+    ecg: Floats  # (12, time) mV, cleaned
+    kept: Ints
+    dropped: Ints
 
 
 @dataclass(frozen=True)
@@ -26,82 +45,128 @@ class ClinicalBeat:
     measures: Measures
     beats: int  # how many it is the median of
     heart_rate: float = np.nan  # beats a minute, ectopic ones included; NaN for a single beat
+    paced: bool = False  # a ventricular spike starts the QRS
+    noise: float = 0.0  # mV rms left in `ecg`
+    dropped: int = 0  # beats left out: of another shape, early, or cut short
+    strip: Strip | None = field(default=None, repr=False)
 
 
-def representative_beat(leads: dict[str, Floats], step: float) -> ClinicalBeat:
+def representative_beat(leads: dict[str, Floats], step: float, *, beat: Kind = "dominant") -> ClinicalBeat:
     """The median beat at 1 kHz, with the level just before its QRS as zero. `step` is ms between samples.
 
-    Samples may be NaN. A paced QRS is measured from its spike, as a simulated one starts with its stimulus.
+    The `ectopic` beat is the commonest that differs from the `dominant` one. Samples may be NaN. A paced QRS is
+    measured from its spike, as a simulated one starts with its stimulus.
     """
+    if beat not in ("dominant", "ectopic"):
+        raise TwinError(f"there is no kind of beat '{beat}'. {suggest(str(beat), ('dominant', 'ectopic'))}")
+    ecg, spikes, gaps = _cleaned(leads, step)
+    found = _beats(distinct_leads(ecg))
+    if len(found) > 1:
+        ecg, windows, beats = _like_beats(ecg, found, gaps, beat)
+    elif beat == "ectopic":
+        raise TwinError(_NO_ECTOPIC)
+    else:
+        before, after = min(int(found[0]), _LONE_REACH), min(ecg.shape[1] - int(found[0]), _LONE_REACH)
+        windows = Windows(found, before, after, after)
+        beats = windows.cut(ecg)
+    median = middle_mean(beats)
+    usual = windows.before + windows.after
+    _check_contrast(distinct_leads(median[:, :usual]), distinct_leads(ecg))
+    noise = noise_left(*(x[np.isfinite(ecg[:, 0]), ..., :usual] for x in (beats, median)))
+    median, measures, paced = _measured(median, windows, spikes)
+    kept = windows.middles
+    dropped = np.delete(found, np.searchsorted(found, kept - 60))
+    times = np.arange(median.shape[1]) - round(measures.qrs_onset)
+    rate = _heart_rate(found, gaps)
+    return ClinicalBeat(times, median, measures, len(kept), rate, paced, noise, len(dropped), Strip(ecg, kept, dropped))
+
+
+def _cleaned(leads: dict[str, Floats], step: float) -> tuple[Floats, Ints, Floats]:
+    """The (12, time) strip without mains and spikes, the times of the spikes, and those of missing samples."""
     leads = {name: values for name, values in leads.items() if np.isfinite(values).sum() > 3}
-    if not leads:
+    if not leads or step * len(next(iter(leads.values()))) < 100:
         raise TwinError(_NO_QRS)
     recorded = np.array([at_one_kilohertz(values, step) for values in leads.values()])
+    if np.ptp(recorded, axis=1).max() < _FLAT:
+        raise TwinError(_NO_BEAT + "every lead is flat, with no whole QRS complex. Check the unit and the cables.")
     if recorded.shape[1] >= _SHORTEST_STRIP:
         recorded = without_mains(recorded)
     recorded, spikes = without_spikes(recorded)
-    ecg = complete(dict(zip(leads, recorded, strict=True)))
-    present = np.isfinite(ecg[:, 0])
-    ecg[~present] = 0
-    found = find_beats(ecg[INDEPENDENT])
-    if len(found) < 2:
-        beat, starts, heart_rate = ecg, np.zeros(1, int), np.nan
-    else:
-        gaps = step * np.flatnonzero(~np.isfinite(list(leads.values())).all(axis=0))
-        beat, starts = _median_beat(ecg, found, gaps)
-        heart_rate = _heart_rate(found)
-    onset, stimulus = _onset(beat, spikes, starts)
-    start = round(onset)
-    beat = beat - beat[:, max(start - 10, 0) : start].mean(axis=1, keepdims=True)
-    beat[~present] = np.nan
-    measures = measure(beat, stimulus=stimulus)
-    return ClinicalBeat(np.arange(beat.shape[1]) - round(measures.qrs_onset), beat, measures, len(starts), heart_rate)
+    gaps = step * np.flatnonzero(~np.isfinite(list(leads.values())).all(axis=0))
+    return complete(dict(zip(leads, recorded, strict=True))), spikes, gaps
 
 
-def _heart_rate(beats: Ints) -> float:
-    cycles = np.diff(beats)
-    return float(60000 / cycles[cycles < 1.8 * np.median(cycles)].mean())  # a longer cycle holds a gap or a lost beat
+def _beats(leads: Floats) -> Ints:
+    found = find_beats(leads)
+    if not len(found):
+        raise TwinError(_NO_QRS)
+    square = is_square(leads, found)
+    if square.all():
+        raise TwinError(_NO_BEAT + "it shows only square steps, such as calibration pulses. Export the ECG itself.")
+    return found[~square]
 
 
-def _median_beat(ecg: Floats, found: Ints, gaps: Floats) -> tuple[Floats, Ints]:
-    """The (12, time) median, and where each of its beats starts in the strip. `gaps` are times of missing samples."""
-    cycle = float(np.median(np.diff(found)))
-    before = int(np.clip(0.3 * cycle, 170, _BEFORE))
-    after = int(min(_AFTER, max(0.66 * cycle, cycle - 260)))  # up to the next P wave
-    alike = dominant_beats(ecg[INDEPENDENT], found) - before
-    starts = alike[(alike >= 0) & (alike + before + after <= ecg.shape[1])]
-    if not len(starts):
-        raise TwinError("it holds no whole beat. Export a longer strip.")
-    # Beats that an early one cuts short, or that have gaps, are used only where most are like that.
-    room = np.append(found, np.inf)[np.searchsorted(found, starts + before + 100)] - starts - before
-    enough = min(0.85 * cycle, float(np.sort(room)[len(room) // 2]))
-    starts, after = starts[room >= enough], min(after, int(0.8 * enough))
-    missing = np.searchsorted(gaps, starts + before + after) - np.searchsorted(gaps, starts)
-    starts = starts[missing <= np.median(missing)]
-    windows = starts[:, None] + np.arange(before + after)
-
-    rough = ecg[:, windows]
-    rough = _middle_mean(rough - np.median(rough, axis=2, keepdims=True))
-    onset = round(_onset(rough, np.zeros(0, int), starts)[0])
-    return _middle_mean(without_wander(ecg, np.minimum(alike + onset, ecg.shape[1]))[:, windows]), starts
-
-
-def _middle_mean(beats: Floats) -> Floats:
-    """(12, time) from (12, beat, time): the mean of the middle half, as robust as a median but without its kinks."""
-    count = beats.shape[1]
-    dropped = (count + 1) // 4
-    return np.sort(beats, axis=1)[:, dropped : count - dropped].mean(axis=1)
+def _like_beats(ecg: Floats, found: Ints, gaps: Floats, kind: Kind) -> tuple[Floats, Windows, Floats]:
+    """The strip without wander, and the windows and (12, beat, time) signals of the beats of one kind."""
+    dominant, ectopic = sort_beats(distinct_leads(ecg), found)
+    timely = on_time(dominant, found)
+    windows = windows_around(timely, found, gaps, ecg.shape[1])
+    if windows is None:
+        raise TwinError(_NO_BEAT + "no whole beat lies inside it. Export a longer strip.")
+    usual = windows.before + windows.after
+    rough = windows.cut(ecg)[..., :usual]
+    rough = middle_mean(rough - np.median(rough, axis=2, keepdims=True))
+    _check_contrast(distinct_leads(rough), distinct_leads(ecg))
+    onset = round(_onset(rough))
+    ecg = without_wander(ecg, np.minimum(timely - windows.before + onset, ecg.shape[1]))
+    if kind == "dominant":
+        return ecg, windows, windows.cut(ecg)
+    chosen = windows_around(ectopic, found, gaps, ecg.shape[1]) if len(ectopic) else None
+    if chosen is None:
+        raise TwinError(_NO_ECTOPIC)
+    # The P wave stays: it is not tied to an early beat, and the one before a dominant beat is out of the way.
+    normal = middle_mean(windows.cut(ecg))[:, onset:usual]
+    return ecg, chosen, chosen.cut(without_beats(ecg, normal, dominant - windows.before + onset))
 
 
-def _onset(beat: Floats, spikes: Ints, starts: Ints) -> tuple[float, float | None]:
-    """The QRS onset, and the time of the spike that set off most of the beats if there is one."""
+def _check_contrast(beat: Floats, strip: Floats) -> None:
+    """Noise has peaks too, but its median beat hardly stands above the rest."""
+    fast, rest = (
+        np.linalg.norm(gaussian_filter1d(leads, 7, order=1, mode="nearest"), axis=0)
+        for leads in (beat, strip[:, :30_000])
+    )
+    if np.ptp(beat, axis=1).max() < _FLAT or fast.max() < _CONTRAST * np.quantile(rest, 0.3):
+        raise TwinError(_NOISE)
+
+
+def _heart_rate(beats: Ints, gaps: Floats) -> float:
+    cycles, unbroken = np.diff(beats), np.diff(np.searchsorted(gaps, beats)) < 50
+    cycles = cycles[unbroken] if unbroken.any() else cycles  # a gap can hide a beat
+    return float(60000 / cycles[cycles < 4 * np.median(cycles)].mean()) if len(cycles) else np.nan
+
+
+def _measured(median: Floats, windows: Windows, spikes: Ints) -> tuple[Floats, Measures, bool]:
+    """The beat on its baseline and cut to length, its measures, and whether it is paced."""
+    usual = windows.before + windows.after
+    onset = _onset(median[:, :usual])
+    stimulus = _stimulus(onset, spikes, windows.starts)
+    start = round(onset if stimulus is None else stimulus)
+    median = median - median[:, max(start - 10, 0) : start].mean(axis=1, keepdims=True)
+    measures = measure(median[:, :usual], stimulus=stimulus)
+    if np.isnan(measures.t_end):  # the T wave runs on to where a P wave is expected
+        usual, measures = median.shape[1], measure(median, stimulus=stimulus)
+    return median[:, :usual], measures, stimulus is not None
+
+
+def _onset(beat: Floats) -> float:
     onset, offset = qrs_bounds(beat)
     if not (onset >= 2 and 40 <= offset - onset <= 300):
         raise TwinError(_NO_QRS)
-    delays = spikes - starts[:, None]
-    capturing = (delays > max(onset - _LATENCY, 2)) & (delays < onset + _BRIDGE)
-    firsts = [row[near][0] for row, near in zip(delays, capturing, strict=True) if near.any()]
-    if 2 * len(firsts) <= len(starts):
-        return onset, None
-    stimulus = float(np.median(firsts))
-    return stimulus, stimulus
+    return onset
+
+
+def _stimulus(onset: float, spikes: Ints, starts: Ints) -> float | None:
+    """The time of the spike that set off most of the beats, if there is one."""
+    firsts = np.append(spikes, np.inf)[np.searchsorted(spikes, starts + max(onset - _LATENCY, 2), "right")] - starts
+    firsts = firsts[firsts < onset + _BRIDGE]
+    return float(np.median(firsts)) if 2 * len(firsts) > len(starts) else None

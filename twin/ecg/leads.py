@@ -32,3 +32,9 @@ def complete(recorded: dict[str, Floats]) -> Floats:
     for name, values in recorded.items():
         leads[LEADS.index(name)] = values
     return leads
+
+
+def distinct_leads(ecg: Floats) -> Floats:
+    """The rows of (12, time) that were recorded and do not follow from others: I, II and V1-V6 if all are there."""
+    present = np.flatnonzero(np.isfinite(ecg).any(axis=1))
+    return np.nan_to_num(ecg[np.append(present[present < 6][:2], present[present >= 6])]).astype(float)
