@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
+import numpy as np
+
 from twin_solvers.arrays import Floats, Ints
 
 
@@ -50,3 +52,9 @@ class Contours:
     lv_area: Floats | None = None
     rv_area: Floats | None = None
     wall_area: Floats | None = None  # the LV's myocardium, with the septum
+
+
+def enclosed_area(points: Floats) -> float:
+    """Of a closed polygon's (point, 2) corners; positive if they run from the first axis toward the second."""
+    following = np.roll(points, -1, axis=0)
+    return float(points[:, 0] @ following[:, 1] - points[:, 1] @ following[:, 0]) / 2

@@ -11,11 +11,10 @@ from scipy import ndimage
 from twin.errors import TwinError
 from twin.io.dicom_headers import Image, open_dicom, read_headers
 from twin.io.dicom_loops import Loop, cine_loops, clustered, grouped
-from twin.io.slices import MAX_PHASES, MAX_VOXELS, TYPICAL_AXIS, Cine, Plane, Slice
+from twin.io.slices import MAX_PHASES, MAX_VOXELS, MIN_SLICES, TYPICAL_AXIS, Cine, Plane, Slice
 from twin.progress import Progress, counted, silent
 from twin_solvers.arrays import Floats, reject, unit
 
-MIN_SLICES = 3
 MIN_PHASES = 8  # unless the short-axis stack itself has fewer
 MIN_PRESENT = 0.7  # the share of its phases that a slice needs
 _NEAR_TYPICAL = np.cos(np.radians(45))

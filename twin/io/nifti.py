@@ -28,7 +28,7 @@ _ALIGNED = np.array([0.01, 0.02, 1.0]), np.array([0.01, 1.0, 0.02])
 class Volume:
     """Voxel (slice, row, column) lies at `origin + (slice, row, column) @ steps`, in LPS mm."""
 
-    voxels: Floats  # (phase, slice, row, column), in the file's number type
+    voxels: np.ndarray  # (phase, slice, row, column), in the file's number type
     origin: Floats  # (3,)
     steps: Floats  # (3, 3)
     oriented: bool  # whether the header claims a pose in the patient; if not, it may even mirror the heart

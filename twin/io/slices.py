@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from twin.io.contours import Contours
 from twin_solvers.arrays import Floats, unit
 
 TYPICAL_AXIS = unit(np.array([0.59, -0.63, -0.5]))  # from base to apex, LPS
+MIN_SLICES = 3
 MAX_VOXELS = 4 * 10**8
 MAX_PHASES = 200
 
@@ -49,7 +51,7 @@ class Slice:
 
     name: str  # for messages; it never identifies the patient
     plane: Plane
-    pixels: Floats  # (phase, row, column) intensities or labels
+    pixels: np.ndarray  # (phase, row, column) intensities or labels
     missing: tuple[int, ...] = ()  # phases too far from any image to be trusted
 
 
@@ -62,3 +64,12 @@ class Cine:
     files: tuple[Path, ...]
     left_out: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Traced:
+    """Contours and what they came from."""
+
+    contours: Contours
+    slices: tuple[Slice, ...]  # the images or labels of each of the contours' slices, in their frame; may be empty
+    files: tuple[Path, ...]
