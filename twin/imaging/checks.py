@@ -14,10 +14,12 @@ from twin_solvers.arrays import Floats, Ints, Mask
 MIN_CONFIDENCE = 0.6
 MIN_RING = 0.75  # the share of a mid-ventricular cavity's outline that has wall on it
 ATRIAL_RING = 0.4
+MAX_RAGGED = 1.45  # an outline's length over that of a circle of its area
 MAX_SHIFT = 33.0  # mm between slices; breath holds move them by up to 27
 MAX_JUMP = 6.0  # mm between frames
 DIAMETER = (20.0, 150.0)  # mm, of the LV with its wall
 MIN_FRAMES = 8  # for neighbours in time to say anything
+_POOR = "too little of its heart is plausible"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,19 @@ class Faults:
 
     whole: np.ndarray
     right: np.ndarray  # of the RV alone
+
+    def listed(self, stack: Stack, numbers: Ints) -> list[str]:
+        """`numbers` are the frames' as the user counts them."""
+        reasons = np.where(self.whole == "", self.right, self.whole)
+        lines = listed("every slice", np.where(self.poor, _POOR, ""), numbers)
+        for index, one in enumerate(stack.slices):
+            lines += listed(one.name, np.where(self.poor, "", reasons[:, index]), numbers)
+        return lines
+
+    @property
+    def poor(self) -> Mask:
+        """(frame,) left out altogether."""
+        return self.whole[:, 0] == _POOR
 
 
 def radius(area: Floats) -> Floats:
@@ -53,20 +68,26 @@ def find_faults(stack: Stack) -> Faults:
 
     for index, one in enumerate(stack.slices):
         whole[list(one.missing), index] = "its images are missing"
+    whole[cavity.max(axis=1) == 0] = _POOR
     flag(whole, (stack.confidence < MIN_CONFIDENCE) & (outer + rv > 0), "the segmenter is unsure of it")
     flag(whole, stack.second_cavity > 0.3, "it has two LV cavities")
+    flag(whole, (stack.rings >= MIN_RING) & (cavity > 8) & (_raggedness(stack) > MAX_RAGGED), "its LV is ragged")
     for frame in range(len(whole)):
         for index, reason in _in_space(stack, frame, whole[frame] == ""):
             whole[frame, index] = whole[frame, index] or reason
     flag(whole, _fills_in_systole(stack), "its cavity fills in systole, as the atrium does")
-    flag(whole, spikes(cavity, 3) | spikes(outer, 3) | _jumps(stack), "its LV is out of line with the next frames")
+    known = np.where(whole == "", 0, np.nan)  # a slice that is left out says nothing about the next frames
+    flag(
+        whole,
+        spikes(cavity + known, 3) | spikes(outer + known, 3) | _jumps(stack),
+        "its LV is out of line with the next frames",
+    )
     for frame in range(len(whole)):
         right[frame, _outliers(rv[frame], whole[frame] == "", 11, 18)] = "its RV is out of line with the next slices"
-    flag(right, spikes(rv, 5), "its RV is out of line with the next frames")
+    flag(right, spikes(rv + known, 5), "its RV is out of line with the next frames")
     shown = outer > 0
     poor = (shown & (whole == "")).sum(axis=1) < np.maximum(shown.sum(axis=1) / 2, 2)
-    whole[poor] = "too little of its heart is plausible"
-    _refuse_if_unusable(stack, whole == "", poor)
+    whole[poor] = _POOR
     return Faults(whole, right)
 
 
@@ -121,15 +142,24 @@ def _off_centre(centres: Floats, shown: Mask) -> Ints:
     return indices[np.linalg.norm(level - np.median(level, axis=0), axis=1) > MAX_SHIFT]
 
 
+def _raggedness(stack: Stack) -> Floats:
+    """(frame, slice) of the cavity or of the LV with its wall, whichever is worse."""
+    ratios = []
+    for mask in (stack.labels == LV, stack.labels >= WALL):
+        edges = sum(np.count_nonzero(np.diff(mask, axis=axis), axis=(2, 3)) for axis in (2, 3))
+        ratios.append(edges / (8 * radius(np.maximum(mask.sum(axis=(2, 3)), 1))))
+    return np.maximum(*ratios)
+
+
 def _fills_in_systole(stack: Stack) -> Mask:
-    """The base moves toward the apex, so a basal slice that is fuller than at end diastole shows the atrium."""
-    cavity = stack.areas[LV]
-    below = stack.heights > np.average(stack.heights, weights=cavity.sum(axis=0) + 1e-9) - 10
-    fullness = cavity[:, below].sum(axis=1)
-    systolic = fullness < 0.85 * fullness.max()
-    diastolic = radius(cavity[fullness > 0.95 * fullness.max()].max(axis=0))
-    above = ~np.logical_or.accumulate((diastolic > 0.8 * diastolic.max())[None], axis=1)
-    return systolic[:, None] & above & (radius(cavity) > diastolic + 5)
+    """The base moves toward the apex, so a basal cavity that grows in systole and then shrinks is the atrium."""
+    cavity = radius(stack.areas[LV])
+    basal = stack.heights < np.average(stack.heights, weights=stack.areas[LV].sum(axis=0) + 1e-9) - 10
+    fullness = stack.areas[LV][:, ~basal].sum(axis=1)
+    cycle = np.roll(np.arange(len(cavity)), -int(np.argmax(fullness)))
+    around = np.where(cavity.max(axis=1, keepdims=True) > 0, cavity, np.inf)[[*cycle, cycle[0]]]
+    least = np.maximum(np.minimum.accumulate(around), np.minimum.accumulate(around[::-1])[::-1])[:-1]
+    return (fullness < 0.85 * fullness.max())[:, None] & basal & (cavity > least[np.argsort(cycle)] + 6)
 
 
 def _jumps(stack: Stack) -> Mask:
@@ -138,8 +168,8 @@ def _jumps(stack: Stack) -> Mask:
     return (np.minimum(moves, np.roll(moves, -1, axis=0)) > MAX_JUMP) & (len(moves) >= MIN_FRAMES)
 
 
-def _refuse_if_unusable(stack: Stack, good: Mask, poor: Mask) -> None:
-    ringed = stack.rings >= MIN_RING
+def refuse_if_unusable(stack: Stack, faults: Faults) -> None:
+    ringed, good, poor = stack.rings >= MIN_RING, faults.whole == "", faults.poor
     diameter = 2 * radius((stack.areas[LV] + stack.areas[WALL])[ringed].max(initial=0))
     if not ringed.any():
         raise TwinError(NO_HEART)

@@ -35,7 +35,14 @@ def label_values(voxels: Floats) -> Floats:
     return values if len(values) <= MAX_LABELS and (values == values.round()).all() else values[:0]
 
 
-def in_roles(voxels: Floats, spacing: Floats, convention: str | Convention | None) -> tuple[Ints, list[str]]:
+def holds_labels(voxels: np.ndarray) -> bool:
+    """Whether a volume has only the few small numbers, or the known codes, that label files have."""
+    values = label_values(voxels)
+    codes = np.hstack([numbers for convention in CONVENTIONS.values() for numbers in convention.values()])
+    return len(values) > 1 and (values.max() <= MAX_LABELS or np.isin(values, codes[codes > MAX_LABELS]).sum() > 1)
+
+
+def in_roles(voxels: np.ndarray, spacing: Floats, convention: str | Convention | None) -> tuple[Ints, list[str]]:
     """(phase, slice, row, column) labels as RV, WALL and LV, and notes. The anatomy checks any convention."""
     values = label_values(voxels)
     if not len(values):

@@ -8,10 +8,11 @@ import numpy as np
 
 from twin.errors import TwinError, located
 from twin.imaging import tracing
-from twin.imaging.checks import find_faults
+from twin.imaging.checks import find_faults, refuse_if_unusable
 from twin.imaging.conventions import LV, WALL, Convention, in_roles
 from twin.imaging.reslicing import short_axis_labels
 from twin.imaging.stack import NO_HEART, Stack, posed
+from twin.io.contours import REORDERED
 from twin.io.nifti import Volume, read_nifti
 from twin.io.slices import MAX_PHASES, MAX_VOXELS, Traced
 from twin_solvers.arrays import Ints
@@ -25,7 +26,7 @@ def contours_from_labels(paths: Path | Sequence[Path], convention: str | Convent
     volume, labels, notes = _read_frames(files, convention)
     numbers = _chosen_frames(labels)
     if len(numbers) == 2 and numbers[0] > numbers[1]:
-        notes.append("The later of the two frames has the larger LV, so it was taken as end diastole.")
+        notes.append(REORDERED)
     if len(numbers) < len(labels):
         notes.append(f"Only {len(numbers)} of the {len(labels)} frames are labelled.")
     labels = labels[numbers]
@@ -35,10 +36,10 @@ def contours_from_labels(paths: Path | Sequence[Path], convention: str | Convent
         notes.append("The labels were cut into new slices across the LV's axis.")
     stack, in_patient_frame, pose_notes = posed(Stack.of(labels, slices), volume.oriented)
     faults = find_faults(stack)
+    refuse_if_unusable(stack, faults)
     if len(files) > 1:
         _check_one_heart(stack)
-    drawn = tracing.short_axis(stack, faults, numbers)
-    contours = tracing.assembled(stack, faults, drawn, numbers, in_patient_frame, notes + pose_notes)
+    contours = tracing.assembled(stack, faults, [], numbers, in_patient_frame, notes + pose_notes)
     return Traced(contours, stack.slices, files)
 
 

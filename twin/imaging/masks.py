@@ -14,7 +14,7 @@ PAPILLARY_DEPTH = 3.5  # mm
 
 def bounds(mask: Mask, margin: int) -> tuple[slice, slice]:
     """The rows and columns around what is set in a (..., row, column) mask."""
-    seen = mask.reshape(-1, *mask.shape[-2:]).any(axis=0)
+    seen = np.logical_or.reduce(mask.reshape(-1, *mask.shape[-2:]))
     rows, columns = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0))
     return (
         slice(max(rows[0] - margin, 0), rows[-1] + margin + 1),
@@ -68,6 +68,7 @@ def filled(mask: Mask) -> Mask:
 
 def ring_share(labels: Ints) -> float:
     """The share of the pixels around the LV cavity that are wall; 0 without a cavity."""
+    labels = np.pad(labels, 1)
     cavity = labels == LV
     around = ndimage.binary_dilation(cavity) & ~cavity
     return float((labels[around] == WALL).mean()) if around.any() else 0.0

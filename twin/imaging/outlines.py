@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from contourpy import contour_generator
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from twin.imaging.conventions import LV, RV, WALL
 from twin.io.contours import Border, enclosed_area
-from twin_solvers.arrays import Floats, Ints, Mask, unit
+from twin_solvers.arrays import Floats, Ints, Mask, dot, unit
 
 STEP = 2.0  # mm between points
 RIM = 3.0  # mm of wall beside an opening that are the cut edge, not the epicardium
@@ -31,7 +32,7 @@ def outline(mask: Mask, spacing: Floats) -> tuple[Floats, Floats]:
     points = points if enclosed_area(points) > 0 else points[::-1]
     chords = np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0)
     normals = unit(chords[:, ::-1] * [1, -1])
-    for _ in range(3):
+    for _ in range(4):
         lacking = mask.sum() * spacing.prod() - enclosed_area(points)
         points = points + normals * lacking / (np.linalg.norm(chords, axis=1).sum() / 2)
         chords = np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0)
@@ -66,7 +67,7 @@ class _Walls:
         if len(self.opening) * STEP < MIN_OPENING:
             self.opening = self.opening[:0]
         self.outer, normals = self._around((labels == LV) | (labels == WALL))
-        self.solid = self._meets(WALL, self.outer, -normals) & (_gaps(self.outer, self.inner[self.opening]) > RIM)
+        self.solid = self._meets(WALL, self.outer, -normals) & ~self._cut_edge(normals)
         self.septal = self._meets(RV, self.outer, normals)
 
     def short_axis(self) -> Iterator[tuple[Border, Floats]]:
@@ -93,11 +94,19 @@ class _Walls:
         tip = self.outer[reach > reach.max() - 1].mean(axis=0)  # the farthest point alone wanders over a blunt apex
         yield Border.APEX, self.outer[[np.argmin(np.linalg.norm(self.outer - tip, axis=1))]]
         for points, free in self._right():
-            valve = _valve_edge(points, free, to_apex)
+            valve = _valve_edge(points, to_apex)
             free[valve] = False
             yield Border.RV_ENDOCARDIUM, points[free]
             if four_chamber and len(valve) * STEP >= MIN_OPENING:
                 yield Border.TRICUSPID_VALVE, points[valve[[0, -1]]]
+
+    def _cut_edge(self, normals: Floats) -> Mask:
+        """The outer points at the opening, and on the ends of the wall, which do not face away from the cavity."""
+        if not len(self.opening):
+            return np.zeros(len(self.outer), bool)
+        gaps = KDTree(self.inner[self.opening]).query(self.outer)[0]
+        away = unit(self.outer - self.inner[KDTree(self.inner).query(self.outer)[1]])
+        return (gaps < RIM) | ((gaps < 6 * RIM) & (dot(away, normals) < 0.8))
 
     def _left(self, solid: Mask) -> Iterator[tuple[Border, Floats]]:
         yield Border.LV_ENDOCARDIUM, self.inner[self.walled]
@@ -128,14 +137,14 @@ class _Walls:
         return (self.labels[rows, columns] == label).any(axis=0)
 
 
-def _valve_edge(points: Floats, free: Mask, to_apex: Floats) -> Ints:
+def _valve_edge(points: Floats, to_apex: Floats) -> Ints:
     """The RV has no labelled free wall to end. Its valve is the basal stretch of outline that faces the atrium."""
     if not len(points):
         return np.empty(0, int)
     chords = unit(np.roll(points, -2, axis=0) - np.roll(points, 2, axis=0))
     height = points @ to_apex
     facing = (chords[:, ::-1] * [1, -1]) @ to_apex < -np.cos(np.radians(55))
-    return _longest_run(free & facing & (height < height.min() + 0.4 * np.ptp(height)))
+    return _longest_run(facing & (height < height.min() + 0.4 * np.ptp(height)))
 
 
 def _longest_run(flags: Mask) -> Ints:
@@ -145,7 +154,3 @@ def _longest_run(flags: Mask) -> Ints:
     order = np.roll(np.arange(len(flags)), -int(np.argmin(flags)))
     runs = ndimage.label(flags[order])[0]
     return order[runs == 1 + np.argmax(np.bincount(runs)[1:])]
-
-
-def _gaps(points: Floats, others: Floats) -> Floats:
-    return np.linalg.norm(points[:, None] - others, axis=2).min(axis=1, initial=np.inf)

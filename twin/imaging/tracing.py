@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twin.imaging.checks import Faults, listed
+from twin.imaging.checks import Faults
 from twin.imaging.conventions import LV, RV, WALL
 from twin.imaging.outlines import short_axis_outlines
 from twin.imaging.stack import Stack
@@ -26,16 +26,6 @@ class Drawn:
     left_out: list[str]
 
 
-def short_axis(stack: Stack, faults: Faults, numbers: Ints) -> list[Drawn]:
-    """`numbers` are the frames' as the user counts them."""
-    reasons = np.where(faults.whole == "", faults.right, faults.whole)
-    reasons[(faults.whole != "").all(axis=1)] = ""  # a whole frame is listed once
-    return [
-        Drawn(one, View.SHORT_AXIS, list(_pieces(stack, faults, index)), listed(one.name, reasons[:, index], numbers))
-        for index, one in enumerate(stack.slices)
-    ]
-
-
 def _pieces(stack: Stack, faults: Faults, index: int) -> Iterator[Piece]:
     spacing = np.array(stack.slices[index].plane.spacing)
     for frame in np.flatnonzero(faults.whole[:, index] == ""):
@@ -51,20 +41,21 @@ def _pieces(stack: Stack, faults: Faults, index: int) -> Iterator[Piece]:
 
 
 def assembled(
-    stack: Stack, faults: Faults, drawn: list[Drawn], numbers: Ints, in_patient_frame: bool, notes: list[str]
+    stack: Stack, faults: Faults, long_axis: list[Drawn], numbers: Ints, in_patient_frame: bool, notes: list[str]
 ) -> Contours:
-    """`drawn` starts with the stack's slices."""
+    """The stack's slices come first. `numbers` are the frames' as the user counts them."""
+    drawn = [Drawn(one, View.SHORT_AXIS, list(_pieces(stack, faults, n)), []) for n, one in enumerate(stack.slices)]
+    drawn += long_axis
     pieces = [(index, *piece) for index, one in enumerate(drawn) for piece in one.pieces]
     slices, frames, borders, points = zip(*pieces, strict=True)
     counts = [len(piece) for piece in points]
     has_rv = bool(stack.areas[RV].any())
 
     def area(role: int, known: np.ndarray) -> Floats:
-        others = (0, len(drawn) - len(stack.slices))
+        others = (0, len(long_axis))
         return np.pad(np.where(known, stack.areas[role], np.nan), ((0, 0), others), constant_values=np.nan)
 
     good = faults.whole == ""
-    whole_frames = listed("every slice", np.where(good.any(axis=1), "", faults.whole[:, 0]), numbers)
     planes = [one.slice.plane for one in drawn]
     return Contours(
         points=np.concatenate(points),
@@ -76,7 +67,7 @@ def assembled(
         normals=np.array([plane.normal for plane in planes]),
         frames=len(numbers),
         in_patient_frame=in_patient_frame,
-        left_out=(*whole_frames, *(line for one in drawn for line in one.left_out)),
+        left_out=(*faults.listed(stack, numbers), *(line for one in drawn for line in one.left_out)),
         notes=(*notes, *["No RV is labelled."] * (not has_rv)),
         origins=np.array([one.slice.plane.points(np.array(one.slice.pixels.shape[1:]) / 2) for one in drawn]),
         lv_area=area(LV, good),

@@ -7,6 +7,8 @@ import numpy as np
 
 from twin_solvers.arrays import Floats, Ints
 
+REORDERED = "The later of the two frames has the larger LV, so it was taken as end diastole."
+
 
 class View(StrEnum):
     SHORT_AXIS = "short axis"

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, KDTree, QhullError
 
 from twin.errors import TwinError, located, suggest
-from twin.io.contours import Border, Contours, View, enclosed_area
+from twin.io.contours import REORDERED, Border, Contours, View, enclosed_area
 from twin.io.slices import MAX_PHASES, MIN_SLICES, Traced
 from twin.io.tables import is_number, numbers, read_rows
 from twin.io.views import long_axis_view
@@ -36,6 +36,7 @@ _BORDERS = {
 _LEFT = (Border.LV_ENDOCARDIUM, Border.LV_EPICARDIUM)
 _VALVES = {Border.MITRAL_VALVE: _LEFT, Border.AORTIC_VALVE: _LEFT, Border.TRICUSPID_VALVE: (Border.RV_ENDOCARDIUM,)}
 _NOT_VENTRICLES = re.compile(r"[LR]A|LAA|[LR]PV|[SI]VC|.*_(PHANTOM|EXTENT)|APEX_ENDO_POINT|EXCLUDED|REMOVED")
+_COLUMNS = ("x", "y", "z", "contourtype", "sliceid", "weight", "timeframe")
 _ROW = np.dtype([("point", float, 3), ("border", int), ("short", bool), ("slice", int), ("frame", int)])
 
 
@@ -64,7 +65,7 @@ def read_guide_points(path: Path) -> Traced:
     table, notes = np.concatenate(parts), []
     if count == 2 and np.nansum(areas[0, 1]) > 1.1 * np.nansum(areas[0, 0]):
         table["frame"], areas = 1 - table["frame"], areas[:, ::-1]
-        notes.append("The later of the two frames has the larger LV, so it was taken as end diastole.")
+        notes.append(REORDERED)
     contours = Contours(
         points=table["point"].copy(),
         border=table["border"].copy(),
@@ -116,24 +117,31 @@ def _read_frames(files: list[Path]) -> dict[int, np.ndarray]:
 
 def _read_table(file: Path) -> np.ndarray:
     rows = read_rows(file)
-    start = next((index for index, row in enumerate(rows) if is_number(row[0]) and is_number(row[1])), len(rows))
+    start = next((index for index, row in enumerate(rows) if sum(map(is_number, row.cells)) > 2), len(rows))
+    *coordinates, kind_column, slices, weights, frames = _columns(rows[start - 1].cells if start else [])
     rows = [row for row in rows[start:] if row.cells != rows[start - 1].cells or not start]  # joined files' headers
     table = np.zeros(len(rows), _ROW)
     if not rows:
         return table
-    values = numbers(rows, [0, 1, 2, 4, 5, 6])
+    values = numbers(rows, [*coordinates, slices, weights, frames])
     if np.abs(values).max() > 10**6:
         raise TwinError("a number is too large to be a position in mm, a slice or a frame. Correct it.")
     kinds = {}
-    for kind, line in {row[3]: row.line for row in reversed(rows)}.items():
+    for kind, line in {row[kind_column]: row.line for row in reversed(rows)}.items():
         name = re.sub(r"^(SAX|LAX|OUTLET)_", "", kind.upper().removeprefix("CONTOURTYPE."))
         if name not in _BORDERS and not _NOT_VENTRICLES.fullmatch(name):
             close = suggest(name, map(str.lower, _BORDERS))
             raise TwinError(f"line {line}: {kind[:30]!r} is not a contour type. {close}")
         kinds[kind] = _BORDERS.get(name, -1), "SAX_" in kind.upper()
     table["point"], table["slice"], table["frame"] = values[:, :3], values[:, 3].round(), values[:, 5].round()
-    table["border"], table["short"] = np.array([kinds[row[3]] for row in rows]).T
+    table["border"], table["short"] = np.array([kinds[row[kind_column]] for row in rows]).T
     return table[(table["border"] >= 0) & (values[:, 4] > 0)]
+
+
+def _columns(header: list[str]) -> list[int]:
+    """By their headings, or in biv-me's order where those are not all there."""
+    names = [re.sub(r"[\W_]", "", cell.lower()).replace("frameid", "sliceid") for cell in header]
+    return [names.index(name) for name in _COLUMNS] if set(_COLUMNS) <= set(names) else list(range(len(_COLUMNS)))
 
 
 def _evenly_framed(frames: dict[int, np.ndarray]) -> tuple[np.ndarray, int, tuple[str, ...]]:
