@@ -62,16 +62,14 @@ def to_signals(path: Path, given: Given, strip: Sequence[Channel], beat: Sequenc
 def lead_names(labels: Sequence[str], given: tuple[str, ...]) -> list[str]:
     """The lead in each channel; empty for other signals."""
     names = [lead_name(label) for label in labels]
+    if given and any(names):
+        raise TwinError("it names its leads. Remove `leads`.")
     if given:
-        wanted = [lead_name(label) for label in given]
-        if any(names) and list(filter(None, wanted)) != list(filter(None, names)):
-            raise TwinError("it names its leads. Remove `leads`.")
-        if not any(names):
-            if len(given) != len(labels) or not all(lead_name(label) or label == SKIP for label in given):
-                raise TwinError(
-                    f"it has {len(labels)} signals. Give `leads` one name for each, from: {', '.join(LEADS)}, {SKIP}."
-                )
-            names = wanted
+        if len(given) != len(labels) or not all(lead_name(label) or label == SKIP for label in given):
+            raise TwinError(
+                f"it has {len(labels)} signals. Give `leads` one name for each, from: {', '.join(LEADS)}, {SKIP}."
+            )
+        names = [lead_name(label) for label in given]
     if not any(names):
         raise TwinError("none of its signals is named as a standard lead. Give their order as `leads`.")
     return names

@@ -6,13 +6,9 @@ from typing import Any
 
 from twin.errors import TwinError
 from twin.io.channels import Channel, Given, machine_measures, pass_band, to_signals
-from twin.io.signals import Signals, check_bytes, refusing
+from twin.io.signals import Signals, check_bytes, damaged, refusing
 
 MAX_BYTES = 30 * 10**6
-
-
-def damaged(kind: str) -> str:
-    return f"it is a truncated or damaged {kind} file. Copy or export it again."
 
 
 def parse(parser: Any, path: Path, kind: str) -> Any:

@@ -72,6 +72,10 @@ def check_bytes(path: Path, limit: int) -> None:
         raise TwinError(f"it is over {limit / 10**6:g} MB. Export a shorter strip.")
 
 
+def damaged(kind: str) -> str:
+    return f"it is a truncated or damaged {kind} file. Copy or export it again."
+
+
 @contextmanager
 def refusing(message: str) -> Iterator[None]:
     """Libraries raise and warn in many ways over a damaged file, and their words can quote the patient's details."""

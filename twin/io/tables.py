@@ -1,4 +1,4 @@
-"""Delimited text as people and spreadsheets save it."""
+"""Delimited text and workbooks, as people and spreadsheets save it."""
 
 import csv
 import re
@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from twin.errors import TwinError
+from twin.io.xlsx import ZIP, read_workbook
 from twin_solvers.arrays import Floats
 
 MAX_BYTES = 50 * 10**6
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_MISSING = frozenset(("", "nan", "NaN", "NAN", "NA", "N/A", "#N/A", "null"))
 _DELIMITERS = ";\t|, "  # on a tie the earlier wins, so that decimal commas are not split
 
 
@@ -29,32 +31,46 @@ def is_number(cell: str) -> bool:
 
 
 def read_rows(path: Path) -> list[Row]:
-    """The rows that are neither empty nor comments, with their cells stripped."""
+    """The rows that are neither empty nor comments, with their cells stripped; of a workbook, those of every sheet."""
+    return [row for sheet in read_sheets(path) for row in sheet]
+
+
+def read_sheets(path: Path) -> list[list[Row]]:
+    """The rows of each sheet of a workbook. Text is one sheet."""
     if path.stat().st_size > MAX_BYTES:
         raise TwinError(f"it is over {MAX_BYTES // 10**6} MB. Cut it down.")
-    text = path.read_text("utf-8-sig", "replace")
+    content = path.read_bytes()
+    if content.startswith(ZIP):
+        sheets = [_rows(cells) for cells in read_workbook(path)]
+    else:
+        sheets = [_text_rows(content.decode("utf-8-sig", "replace"))]
+    if not any(sheets):
+        raise TwinError("it is empty. Save the table again.")
+    return sheets
+
+
+def _text_rows(text: str) -> list[Row]:
     if "\0" in text:
         raise TwinError("it is not UTF-8 text. Save it as CSV UTF-8.")
     if text.lstrip().startswith("<"):
         raise TwinError("it is XML, which is not supported. Export it as CSV.")
     lines = text.splitlines()
+    sample = [line[:2000] for line in lines[:60] + lines[-20:]]
     try:
-        delimiter = max(_DELIMITERS, key=lambda candidate: _numeric_share(_split(lines[:60] + lines[-20:], candidate)))
-        rows = _split(lines, delimiter)
+        return _split(lines, max(_DELIMITERS, key=lambda candidate: _numeric_share(_split(sample, candidate))))
     except csv.Error as error:
         raise TwinError(f"it is not a table ({error}). Save it as CSV.") from error
-    if not rows:
-        raise TwinError("it is empty. Save the table again.")
-    return rows
 
 
 def _split(lines: list[str], delimiter: str) -> list[Row]:
-    if delimiter == " ":  # keep "I (mV)" in one piece
-        split = [re.findall(r"\S+(?: [(\[]\S+)?", line) for line in lines]
-    else:
-        split = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines]
-    rows = (Row(number, [cell.strip() for cell in cells]) for number, cells in enumerate(split, 1))
-    return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
+    if delimiter == " ":  # keep "I (mV)" and "Lead I" in one piece
+        return _rows([re.findall(r"(?i:lead )?\S+(?: [(\[]\S+)?", line) for line in lines])
+    return _rows([next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines])
+
+
+def _rows(table: list[list[str]]) -> list[Row]:
+    rows = (Row(number, [cell.strip() for cell in cells]) for number, cells in enumerate(table, 1))
+    return [row for row in rows if any(row.cells) and (row[0] == "#N/A" or not row[0].startswith("#"))]
 
 
 def _numeric_share(rows: list[Row]) -> float:
@@ -63,23 +79,24 @@ def _numeric_share(rows: list[Row]) -> float:
     return sum(len(cell) + 1 for cell in cells if is_number(cell))
 
 
-def numbers(rows: list[Row], columns: list[int]) -> Floats:
-    """(row, column) values, with a decimal point or a decimal comma but not both."""
+def numbers(rows: list[Row], columns: list[int], *, gaps: bool = False) -> Floats:
+    """(row, column) values, with a decimal point or a decimal comma but not both. With `gaps`, blanks are NaN."""
     cells = [[row[column] for column in columns] for row in rows]
-    marks = set()
-    for row, values in zip(rows, cells, strict=True):
-        for column, cell in zip(columns, values, strict=True):
-            if not is_number(cell):
-                raise TwinError(
-                    f"line {row.line}, column {column + 1}: expected a number, not {cell[:20]!r}. Correct it."
-                )
-        marks |= set("".join(values)) & {".", ","}
-        if len(marks) > 1:
-            raise TwinError(f"line {row.line}: numbers use both '.' and ','. Remove the thousands separators.")
-    table = np.array([[float(cell.replace(",", ".").replace("−", "-")) for cell in values] for values in cells])
-    if not np.isfinite(table).all():
+    distinct = set().union(*cells)  # a recording repeats few values many times
+    values = {cell: float(cell.replace(",", ".").replace("−", "-")) for cell in distinct if is_number(cell)}
+    if not np.isfinite(list(values.values())).all():
         raise TwinError("a number is too large to be real. Correct it.")
-    return table
+    marks = set("".join(values)) & {".", ","}
+    values |= dict.fromkeys(_MISSING if gaps else (), np.nan)
+    for row, found in zip(rows, cells, strict=True):
+        if len(row.cells) <= max(columns, default=-1) or not values.keys() >= set(found):
+            column = next(c for c in columns if c >= len(row.cells) or row[c] not in values)
+            cause = "the row is cut short" if column >= len(row.cells) else "expected a number"
+            raise TwinError(f"line {row.line}, column {column + 1}: {cause}. Correct it.")  # text may be a name
+    if len(marks) > 1:
+        line = max(next(row.line for row, found in zip(rows, cells, strict=True) if m in "".join(found)) for m in marks)
+        raise TwinError(f"line {line}: numbers use both '.' and ','. Remove the thousands separators.")
+    return np.array([[values[cell] for cell in found] for found in cells])
 
 
 def split_unit(heading: str, units: str) -> tuple[str, str | None]:

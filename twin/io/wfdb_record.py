@@ -1,98 +1,65 @@
 """Clinical ECGs in PhysioNet's WFDB format. A header's comments describe the patient, and are never kept."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from twin.ecg.einthoven import limb_misfit
-from twin.ecg.leads import LEADS
+from twin.ecg.quality import is_stretched
 from twin.errors import TwinError
-from twin.io.signals import MILLIVOLTS, Signals, check_size, lead_name
-from twin_solvers.arrays import Floats
+from twin.io.channels import Channel, Given, lead_names, millivolts, to_signals
+from twin.io.signals import LONGEST, MINUS_AVR, Signals, check_bytes, refusing
 
 # Bytes a sample in each uncompressed format.
 _BYTES = {"8": 1, "80": 1, "16": 2, "61": 2, "160": 2, "24": 3, "32": 4, "212": 1.5, "310": 4 / 3, "311": 4 / 3}
-_LONGEST = 300  # s read; minutes of beats are enough for a median, and a Holter record would fill the memory
+_MAX_HEADER = 10**6  # bytes
 _UNCALIBRATED = (
-    "The WFDB header's gains break Einthoven's law and the raw counts obey it, so {} were given one gain, the median. "
-    "Durations and the axis hold; voltages and the QRS area may be off by a factor."
+    "The WFDB header's gains stretch every lead to one range, which breaks Einthoven's law, so all leads were given "
+    "one gain, the median. Durations and the axis hold; voltages and the QRS area may be off by a factor."
 )
 
 
-def read_wfdb(
-    path: Path, *, rate: float | None = None, unit: str | None = None, leads: tuple[str, ...] = ()
-) -> Signals:
-    """The standard leads of the record whose header is `path`. `leads` names the channels if the header does not."""
+def find_header(path: Path) -> Path | None:
+    """The header of the record that `path` names, by its header, data file or stem."""
+    if path.suffix.lower() == ".hea":
+        return path
+    if path.is_file() and path.suffix.lower() not in (".dat", ".mat"):
+        return None
+    stem = path.stem if path.is_file() else path.name
+    return next(filter(Path.is_file, (path.parent / f"{stem}{suffix}" for suffix in (".hea", ".HEA"))), None)
+
+
+def read_wfdb(path: Path, given: Given) -> Signals:
+    """The standard leads of the record whose header is `path`."""
     import wfdb  # slow to import, and few runs need it
 
-    text = path.read_text(errors="replace")
+    check_bytes(path, _MAX_HEADER)
+    if not path.with_suffix(".hea").is_file():
+        raise TwinError("a WFDB header's name must end in .hea, in lower case. Rename it.")
     stem = str(path.absolute().with_suffix(""))
-    with _refusing("it is not a WFDB header"):
+    with refusing("it is truncated, or not a WFDB header. Copy the record again."):
         header = wfdb.rdheader(stem)
     if isinstance(header, wfdb.MultiRecord):
         raise TwinError("it is a record in several segments. Give the header of one segment.")
     if not header.n_sig or len(header.file_name or ()) != header.n_sig:
         raise TwinError(f"it describes {len(header.file_name or ())} of {header.n_sig} signals. Copy the record again.")
-    channels = _channels(header, leads)
-    step = _step(header, channels, rate)
-    names = dict.fromkeys(header.file_name[channel] for channel in channels.values())
-    for name in names:
-        _check_length(path.parent / name, header)
-    last = min(header.sig_len, int(_LONGEST * header.fs)) if header.sig_len else None
-    with _refusing(f"{', '.join(names)} cannot be decoded"):
-        record = wfdb.read_record(stem, layout="expanded", stop=last, channels=list(channels.values()))
+    names = lead_names([label or "" for label in header.sig_name], given.leads)
+    wanted = [channel for channel, name in enumerate(names) if name]
+    files = dict.fromkeys(header.file_name[channel] for channel in wanted)
+    for file in files:
+        _check_length(path.parent / file, header)
+    with refusing(f"{', '.join(files)} cannot be decoded. Copy the record again."):
+        last = min(header.sig_len, int((LONGEST + 1) * header.fs)) if header.sig_len else None
+        record = wfdb.read_record(stem, layout="expanded", stop=last, channels=wanted)
 
-    lines = [line.split() for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")][1:]
-    signals, gains = {}, {}
-    for (name, channel), values in zip(channels.items(), record.signals.values, strict=True):
-        scale = _millivolts(name, lines[channel], unit)
-        if np.isfinite(values).mean() > 0.5:  # otherwise the electrode was off
-            signals[name], gains[name] = values * scale, header.adc_gain[channel] / scale
-    if not signals:
-        raise TwinError("most samples of every lead are marked as missing. Use another recording.")
-    signals, notes = _with_lawful_gains(signals, gains)
-    check_size(signals)
-    return Signals(signals, step, (path, *(path.parent / name for name in names)), notes)
-
-
-@contextmanager
-def _refusing(cause: str) -> Iterator[None]:
-    """The library raises many kinds of error for a damaged record, and their text can quote the header."""
-    try:
-        yield
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:
-        raise TwinError(f"{cause}. Copy the record again.") from error
-
-
-def _channels(header: Any, given: tuple[str, ...]) -> dict[str, int]:
-    names = [lead_name(label or "") for label in header.sig_name]
-    if given and any(names):
-        raise TwinError("the header names its leads. Remove `leads`.")
-    if given:
-        names = [lead_name(label) for label in given]
-        if len(names) != header.n_sig or not all(names):
-            raise TwinError(f"it has {header.n_sig} signals. Give `leads` one name for each, from: {', '.join(LEADS)}.")
-    if not any(names):
-        raise TwinError("none of its signals is named as a standard lead. List them in order under `leads`.")
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise TwinError(f"{twice[0]} appears twice. Keep one.")
-    return {name: channel for channel, name in enumerate(names) if name}
-
-
-def _step(header: Any, channels: dict[str, int], rate: float | None) -> float:
-    found, *others = {header.fs * (header.samps_per_frame[channel] or 1) for channel in channels.values()}
-    if others:
-        raise TwinError("its leads have different sampling rates. Resample them to one.")
-    if not 100 <= found <= 32000:
-        raise TwinError(f"its header gives {found:g} samples a second. Use a recording with 100 to 32000.")
-    if rate and abs(rate / found - 1) > 0.01:
-        raise TwinError(f"its header gives {found:g} samples a second but `rate` says {rate:g}. Correct one.")
-    return float(1000 / found)
+    units, channels, gains = _units(path), [], {}
+    for index, values in zip(wanted, record.signals.values, strict=True):
+        name, unit = names[index], units[index] or given.unit or "mV"
+        channels.append(Channel(name, values, header.fs * (header.samps_per_frame[index] or 1), unit))
+        gains["aVR" if name == MINUS_AVR else name] = abs(header.adc_gain[index]) / millivolts(name, unit, None)
+    signals = to_signals(path, replace(given, leads=()), channels)
+    return _unstretched(replace(signals, files=(path, *(path.parent / file for file in files))), gains)
 
 
 def _check_length(file: Path, header: Any) -> None:
@@ -108,34 +75,16 @@ def _check_length(file: Path, header: Any) -> None:
             )
 
 
-def _millivolts(lead: str, fields: list[str], given: str | None) -> float:
-    """mV in a channel's unit, read from its header line: the library drops non-ASCII, which turns µV into V."""
-    stated = "".join(fields[2:3]).partition("/")[2].lower()
-    stated = "uv" if len(stated) == 2 and stated[0] in "µμ\ufffd" and stated[1] == "v" else stated
-    if stated and stated not in MILLIVOLTS:
-        raise TwinError(f"its header gives {lead} in '{stated}'. Correct it to mV, uV or V.")
-    if stated and given and stated != given:
-        raise TwinError(f"its header gives {lead} in {stated} but `unit` says {given}. Correct one.")
-    return MILLIVOLTS[stated or given or "mv"]
+def _units(path: Path) -> list[str]:
+    """Each channel's, from the header's own text: the library drops non-ASCII, which turns µV into V."""
+    lines = [line.split() for line in path.read_text("utf-8", "replace").splitlines()]
+    return ["".join(fields[2:3]).partition("/")[2] for fields in lines if fields and fields[0][0] != "#"][1:]
 
 
-def _with_lawful_gains(leads: dict[str, Floats], gains: dict[str, float]) -> tuple[dict[str, Floats], tuple[str, ...]]:
-    """Undo `gains` (counts a mV) that differ between limb leads whose raw counts were plainly on one scale."""
-    counts = {name: values * gains[name] for name, values in leads.items()}
-    if not _misfit(counts) < min(0.03, 0.5 * _misfit(leads)):
-        return leads, ()
-    # Where every lead was stretched to the same range, the chest leads' gains are no calibration either.
-    spans = [np.nanmax(values) - np.nanmin(values) for values in leads.values()]
-    stretched = np.ptp(spans) < 0.02 * max(spans)
-    wrong = [name for name in leads if stretched or name in LEADS[:6]]
-    gain = np.median([gains[name] for name in wrong])
-    note = _UNCALIBRATED.format("all leads" if stretched else "the limb leads")
-    return leads | {name: counts[name] / gain for name in wrong}, (note,)
-
-
-def _misfit(leads: dict[str, Floats]) -> float:
-    whole = np.isfinite(list(leads.values())).all(axis=0)
-    if not whole.any():
-        return 0.0
-    limbs = np.array([leads[name][whole] if name in leads else np.full(whole.sum(), np.nan) for name in LEADS[:6]])
-    return limb_misfit(limbs - limbs.mean(axis=1, keepdims=True))
+def _unstretched(signals: Signals, gains: dict[str, float]) -> Signals:
+    """Undo `gains` (counts a mV) that only bring each lead to the same range, and so are no calibration."""
+    gain = np.median(list(gains.values()))
+    leads = {name: values * gains[name] / gain for name, values in signals.leads.items()}
+    if not is_stretched(signals.leads) or is_stretched(leads):
+        return signals
+    return replace(signals, leads=leads, notes=(*signals.notes, _UNCALIBRATED), calibrated=False)
