@@ -1,0 +1,48 @@
+"""Training from arrays, on the CPU or a GPU."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor, nn
+
+from twin_models.devices import mixed_precision
+from twin_models.optimisation import Schedule, optimise
+from twin_models.segmenter.augmentation import Source, draw_batch
+from twin_models.segmenter.stacks import LabelledStack
+
+BATCH = 16
+_RENDERED = 2  # windows of a batch
+
+
+def train(
+    network: nn.Module,
+    stacks: Sequence[LabelledStack],
+    renderings: Sequence[LabelledStack],
+    schedule: Schedule,
+    checkpoint: Path | None = None,
+    progress: Callable[[int, float], None] | None = None,
+) -> None:
+    """Train in place, on the network's device. Synthetic `renderings` fill a fixed share of each batch."""
+    device = next(network.parameters()).device
+    real, rendered = ([Source(stack, device) for stack in kind] for kind in (stacks, renderings))
+
+    def loss_at(step: int) -> Tensor:
+        random = np.random.default_rng(step)
+        count = _RENDERED if rendered else 0
+        sources = [real[index] for index in random.integers(len(real), size=BATCH - count)]
+        sources += [rendered[random.integers(len(rendered))] for _ in range(count)]
+        windows, shares = draw_batch(sources, random)
+        with mixed_precision(device):
+            logits = network(windows)
+        return segmentation_loss(logits.float(), shares)
+
+    optimise(network, loss_at, schedule, checkpoint, progress)
+
+
+def segmentation_loss(logits: Tensor, shares: Tensor) -> Tensor:
+    """Cross-entropy plus the Dice loss of the batch as a whole, which is defined for empty slices too."""
+    logs = logits.contiguous().log_softmax(1)
+    found, true = logs[:, 1:].exp(), shares[:, 1:]
+    overlap, total = (found * true).sum((0, 2, 3)), (found.square() + true.square()).sum((0, 2, 3))
+    return 1 - ((2 * overlap + 1) / (total + 1)).mean() - 2 * (shares * logs).sum(1).mean()
