@@ -2,11 +2,13 @@ import contextlib
 import traceback
 import warnings
 import zipfile
+from pathlib import Path
 
 import edfio
 import numpy as np
 import pydicom
 import pytest
+import wfdb
 
 from tests import ecg_files as files
 from tests.ecg_files import BEAT, ECG, IDENTIFIER, PATIENT
@@ -117,6 +119,26 @@ def test_a_changed_sample_fails_the_checksum(saved, path, kind):
 def test_other_files_are_named_for_what_they_are(path, content, message):
     path.write_bytes(content)
     assert message in refusal(path)
+
+
+def test_wfdb_in_capitals_or_cut_anywhere(tmp_path):
+    keys = {"units": ["mV"] * 12, "sig_name": list(LEADS), "fmt": ["16"] * 12, "comments": [PATIENT]}
+    wfdb.wrsamp("r", 500, p_signal=files.strip().T, write_dir=str(tmp_path), **keys)
+    header, samples = ((tmp_path / name).rename(tmp_path / name.upper()) for name in ("r.hea", "r.dat"))
+    signals = read_recording(samples)
+    same(signals, tolerance=1e-4)
+    assert signals.format == "WFDB" and all(map(Path.samefile, signals.files, (header, samples)))
+    for file, end in ((header, header.read_bytes().rindex(b" V6")), (samples, 119999)):
+        content = file.read_bytes()
+        for length in np.linspace(0, end, 25).astype(int):
+            file.write_bytes(content[:length])
+            assert "again" in refusal(header), length
+        file.write_bytes(content)
+
+
+def test_muse_without_its_strip(saved, path):
+    path.write_bytes(saved["GE MUSE"].replace(b"Rhythm", b"Median"))
+    assert "only a median beat" in refusal(path)
 
 
 def test_a_dicom_image_is_no_ecg(path):

@@ -97,8 +97,10 @@ def test_bad_electrode_tables(saved, text, message):
         (table(None, [(name, *row) for name, row in zip(NAMES, BEAT, strict=True)]), {"rate": 1000, "unit": "mv"}),
         (table(None, BEAT * 1000), {"rate": 1000, "unit": "uv", "leads": NAMES}),
         (table(None, BEAT.T), {"rate": 1000, "unit": "mv", "leads": NAMES}),
+        (ecg_table().replace("\n", "\nms" + ",-" * 8 + "\n", 1).replace("(mV)", "\uff08mV\uff09"), {}),
+        (table(None, zip(range(800), *BEAT, strict=True)), {"rate": 1000, "unit": "mV", "leads": ["skip", *NAMES]}),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_ecg_tables_as_people_save_them(saved, text, keys):
     signals = read_ecg_table(saved(text), **keys)

@@ -83,8 +83,15 @@ def _columns(rows: list[Row], given_leads: tuple[str, ...]) -> tuple[list[str], 
         known = [column for column, cell in enumerate(header.cells) if _identify(cell)[0]]
         body = [row for row in rows if row.line > header.line]
         headings = [header[column] for column in known]
-        if body and all(re.fullmatch(rf"[(\['\"]?({_UNITS}|[µμ]v)[)\]'\"]?", body[0][c].lower()) for c in known):
-            headings = [header[c] + " " + body[0][c].strip("'\"") for c in known]  # a row of units
+        units = [body[0][column].strip("'\"") for column in known] if body else []
+        if (
+            units
+            and all(re.fullmatch(rf"[(\[]?({_UNITS}|[µμ]v|-|)[)\]]?", unit.lower()) for unit in units)
+            and any(units)
+        ):
+            headings = [
+                name if _identify(name)[1] else f"{name} {unit}" for name, unit in zip(headings, units, strict=True)
+            ]
             body = body[1:]
         if any(any(map(is_number, row.cells[len(header.cells) :])) for row in body):
             raise TwinError("its rows have more cells than its header. Quote any decimal commas.")

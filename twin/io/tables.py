@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from twin_solvers.arrays import Floats
 
 MAX_BYTES = 50 * 10**6
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_MISSING = frozenset(("", "nan", "NaN", "NAN", "NA", "N/A", "#N/A", "null"))
+_MISSING = frozenset(("", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null"))
 _DELIMITERS = ";\t|, "  # on a tie the earlier wins, so that decimal commas are not split
 
 
@@ -101,6 +102,6 @@ def numbers(rows: list[Row], columns: list[int], *, gaps: bool = False) -> Float
 
 def split_unit(heading: str, units: str) -> tuple[str, str | None]:
     """`x_cm`, `x (cm)` or `X [CM]` gives ("x", "cm"). `units` is a regular expression."""
-    text = heading.lower().replace("µ", "u").replace("μ", "u").strip()
+    text = unicodedata.normalize("NFKC", heading).lower().replace("μ", "u").strip()
     match = re.fullmatch(rf"(.+?)(?:[\s_/(\[]+(?:in )?({units})[)\]]?)?", text, re.DOTALL)
     return (match[1], match[2]) if match else ("", None)
