@@ -85,6 +85,8 @@ def find_faults(stack: Stack) -> Faults:
     for frame in range(len(whole)):
         right[frame, _outliers(rv[frame], whole[frame] == "", 11, 18)] = "its RV is out of line with the next slices"
     flag(right, spikes(rv + known, 5), "its RV is out of line with the next frames")
+    if len(whole) >= MIN_FRAMES:
+        flag(whole, (whole != "").mean(axis=0) > 2 / 3, "most of its other frames are implausible")
     shown = outer > 0
     poor = (shown & (whole == "")).sum(axis=1) < np.maximum(shown.sum(axis=1) / 2, 2)
     whole[poor] = _POOR

@@ -9,10 +9,10 @@ from twin.imaging.conventions import LV, RV, WALL
 from twin.imaging.masks import bounds, ring_share, tidied
 from twin.imaging.outlines import long_axis_outlines
 from twin.imaging.stack import Stack
-from twin.imaging.tracing import Drawn, Piece
+from twin.imaging.tracing import Drawn
 from twin.io.contours import Border, View
 from twin.io.slices import Plane, Slice
-from twin.io.views import long_axis_view
+from twin.io.views import TYPICAL_SEPTUM, long_axis_view
 from twin_solvers.arrays import Floats, Ints, Mask, unit
 
 MIN_AGREEMENT = 0.75  # Dice along the lines where a view cuts the short-axis slices
@@ -22,14 +22,10 @@ MAX_OVERSHOOT = 15.0  # mm that a cavity may reach past the first short-axis sli
 
 def views_of(slices: tuple[Slice, ...], stack: Stack) -> dict[View, Slice]:
     """The two-, three- and four-chamber views; of several, the one nearest the LV's axis."""
-    frame = int(np.argmax(stack.volumes))
-    cavity = stack.areas[LV][frame]
-    centre = np.average(stack.centres[frame, cavity > 0], axis=0, weights=cavity[cavity > 0])
-    right = list(stack.right_ventricle(frame).values())
-    to_septum = np.mean([unit(unit(offsets).mean(axis=0)) for offsets in right], axis=0) if right else None
+    centre, to_septum = _bearings(stack)
 
     def offset(one: Slice) -> float:
-        return float(abs((centre - one.plane.origin) @ one.plane.normal) / radius(cavity).max())
+        return float(abs((centre - one.plane.origin) @ one.plane.normal) / radius(stack.areas[LV]).max())
 
     views = {
         long_axis_view(one.plane.normal, offset(one), stack.to_apex, to_septum): one
@@ -55,29 +51,42 @@ def long_axis(one: Slice, view: View, labels: Ints, confidence: Floats, stack: S
     if (reasons != "").mean() > 0.5:  # the rest passed by luck
         reasons[:] = max(failures, key=lambda reason: (reasons == reason).sum())
     has_rv = (_dice(seen == RV, expected == RV) >= MIN_AGREEMENT) & (view != View.TWO_CHAMBER)
-    pieces = [
-        piece
-        for frame in np.flatnonzero(reasons == "")
-        for piece in _pieces(int(frame), labels[frame], one.plane, view, stack, has_rv[frame])
-    ]
+    bearings, pieces = _bearings(stack), []
+    for frame in np.flatnonzero(reasons == "").tolist():
+        outlines = _outlines(labels[frame], one.plane, stack.to_apex, view)
+        pieces += [(frame, *piece) for piece in _trusted(outlines, view, has_rv[frame], *bearings)]
     return Drawn(one, view, pieces, listed(one.name, reasons, np.arange(len(labels))))
 
 
-def _pieces(frame: int, labels: Ints, plane: Plane, view: View, stack: Stack, has_rv: bool) -> Iterator[Piece]:
-    box, spacing = bounds(labels > 0, 2), np.array(plane.spacing)
-    to_apex = unit(unit(np.array([plane.down, plane.across])) @ stack.to_apex)
-    outlines = long_axis_outlines(labels[box], spacing, to_apex, four_chamber=view == View.FOUR_CHAMBER)
-    for border, pixels in outlines.items():
-        points = plane.points(pixels + np.array([box[0].start, box[1].start]))
+def _bearings(stack: Stack) -> tuple[Floats, Floats]:
+    """The middle of the LV at end diastole, and the direction of its septum."""
+    frame = int(np.argmax(stack.volumes))
+    cavity = stack.areas[LV][frame]
+    centre = np.average(stack.centres[frame, cavity > 0], axis=0, weights=cavity[cavity > 0])
+    right = [unit(unit(offsets).mean(axis=0)) for offsets in stack.right_ventricle(frame).values()]
+    return centre, np.mean(right, axis=0) if right else TYPICAL_SEPTUM
+
+
+def _outlines(labels: Ints, plane: Plane, to_apex: Floats, view: View) -> dict[Border, Floats]:
+    box = bounds(labels > 0, 2)
+    to_apex = unit(unit(np.array([plane.down, plane.across])) @ to_apex)
+    found = long_axis_outlines(labels[box], np.array(plane.spacing), to_apex, four_chamber=view == View.FOUR_CHAMBER)
+    return {border: plane.points(pixels + np.array([box[0].start, box[1].start])) for border, pixels in found.items()}
+
+
+def _trusted(
+    outlines: dict[Border, Floats], view: View, has_rv: bool, centre: Floats, to_septum: Floats
+) -> Iterator[tuple[Border, Floats]]:
+    """Without an RV that the short axis bears out, the septum cannot be told from the epicardium beside it."""
+    for border, points in outlines.items():
+        septal = (points - centre) @ to_septum
         if view == View.THREE_CHAMBER and border == Border.MITRAL_VALVE:  # the opening spans both valves
-            offsets = stack.right_ventricle(int(np.argmax(stack.volumes))).values()
-            septal = int(np.argmax(points @ sum((at.sum(axis=0) for at in offsets), np.zeros(3))))
-            yield frame, Border.AORTIC_VALVE, points[[septal]]
-            yield frame, border, points[[1 - septal]]
+            yield Border.AORTIC_VALVE, points[[np.argmax(septal)]]
+            yield border, points[[np.argmin(septal)]]
         elif has_rv or border in (Border.LV_ENDOCARDIUM, Border.MITRAL_VALVE, Border.APEX):
-            yield frame, border, points
-        elif view == View.TWO_CHAMBER and border in (Border.LV_EPICARDIUM, Border.RV_SEPTUM):
-            yield frame, Border.LV_EPICARDIUM, points
+            yield border, points
+        elif border == Border.LV_EPICARDIUM:
+            yield border, points if view == View.TWO_CHAMBER else points[septal < 0]
 
 
 def _crossings(labels: Ints, plane: Plane, stack: Stack, good: Mask) -> tuple[Ints, Ints]:

@@ -71,10 +71,10 @@ class _Walls:
         self.septal = self._meets(RV, self.outer, normals)
 
     def short_axis(self) -> Iterator[tuple[Border, Floats]]:
-        yield from self._left(self.solid)
+        lateral = _longest_run(~self.septal)  # a gap between two stretches of septum is no epicardium
+        yield from self._left(self.solid & (self.septal | np.isin(np.arange(len(self.outer)), lateral)))
         for points, free in self._right():
             yield Border.RV_ENDOCARDIUM, points[free]
-        lateral = _longest_run(~self.septal)
         if self.septal.sum() * STEP >= MIN_SEPTUM and len(lateral):
             for inside, outside in ((lateral[0] - 1, lateral[0]), ((lateral[-1] + 1) % len(self.outer), lateral[-1])):
                 if self.solid[inside] and self.solid[outside]:
@@ -88,7 +88,12 @@ class _Walls:
         hinges = self.inner[self.opening[[0, -1]]]
         inward = unit((hinges[1] - hinges[0])[::-1] * [1, -1])
         inward *= np.sign(inward @ to_apex)
-        yield from self._left(self.solid & ((self.outer - hinges[0]) @ inward > RIM))
+        solid = self.solid & ((self.outer - hinges[0]) @ inward > RIM)
+        if self.septal.any():  # above the RV, the septum faces the atrium
+            side = np.sign((self.outer - self.inner.mean(axis=0)) @ (to_apex[::-1] * [1, -1]))
+            above = self.outer @ to_apex < np.median(self.outer[self.septal] @ to_apex)
+            solid &= self.septal | ~above | (side != np.sign(side[self.septal].sum()))
+        yield from self._left(solid)
         yield Border.MITRAL_VALVE, hinges
         reach = np.linalg.norm(self.outer - hinges.mean(axis=0), axis=1)
         tip = self.outer[reach > reach.max() - 1].mean(axis=0)  # the farthest point alone wanders over a blunt apex
@@ -141,9 +146,10 @@ def _valve_edge(points: Floats, to_apex: Floats) -> Ints:
     """The RV has no labelled free wall to end. Its valve is the basal stretch of outline that faces the atrium."""
     if not len(points):
         return np.empty(0, int)
-    chords = unit(np.roll(points, -2, axis=0) - np.roll(points, 2, axis=0))
+    chords = unit(np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0))
     height = points @ to_apex
-    facing = (chords[:, ::-1] * [1, -1]) @ to_apex < -np.cos(np.radians(55))
+    facing = (chords[:, ::-1] * [1, -1]) @ to_apex < -np.cos(np.radians(50))
+    facing |= np.roll(facing, 1) & np.roll(facing, -1)
     return _longest_run(facing & (height < height.min() + 0.4 * np.ptp(height)))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from twin.imaging.conventions import LV, RV, WALL
 from twin.io.nifti import Volume, is_aligned
@@ -10,6 +11,7 @@ from twin_solvers.arrays import Floats, Ints, reject, unit
 
 SLICE_GAP = 5.0  # mm
 PIXEL = 1.25  # mm
+MIN_OPENING = 6.0  # mm, in radius
 _SQUARE = np.cos(np.radians(12))  # an axis this near one of the grid's is taken to be it
 _OBLIQUE = np.cos(np.radians(35))
 
@@ -34,13 +36,13 @@ def short_axis_labels(labels: Ints, volume: Volume) -> tuple[Ints, tuple[Slice, 
     start = np.floor(extent.min(axis=0)) - [1, 4, 4]
     shape = tuple((np.ceil(extent.max(axis=0)) + np.array([2, 5, 5]) - start).astype(int))
     matrix = (steps @ np.linalg.inv(volume.steps)).T
+    blur = np.array([0, *(0.35 * spacing[0] / spacing[1:])])  # thick slices would leave steps in the new ones
 
     def resampled(frame: Ints) -> Ints:
-        shares = [
-            ndimage.affine_transform(frame == role, matrix, matrix @ start, shape, np.float32, order=1, cval=role == 0)
-            for role in (0, RV, WALL, LV)
-        ]
-        return np.argmax(shares, axis=0).astype(np.uint8)
+        masks = ((frame == role).astype(np.float32) for role in (RV, WALL, LV))
+        soft = (ndimage.gaussian_filter(mask, blur) if thick else mask for mask in masks)
+        shares = [ndimage.affine_transform(mask, matrix, matrix @ start, shape, order=1) for mask in soft]
+        return np.argmax([1 - sum(shares), *shares], axis=0).astype(np.uint8)
 
     cut = np.array([resampled(frame) for frame in labels])
     planes = [Plane(origin + start @ steps + index * steps[0], steps[1], steps[2]) for index in range(shape[0])]
@@ -53,10 +55,10 @@ def _long_axis(labels: Ints, steps: Floats) -> Floats:
     cavity = pieces == 1 + np.argmax(np.bincount(pieces.ravel(), minlength=2)[1:])
     points = np.argwhere(cavity) @ steps
     around = ndimage.binary_dilation(cavity) & ~cavity
-    pieces, count = ndimage.label(around & (labels != WALL), np.ones((3, 3, 3)))
-    sizes = np.bincount(pieces.ravel())[1:]
-    if not count or sizes.max() < 0.03 * around.sum():
+    bare, lined = (np.argwhere(around & side) @ steps for side in (labels != WALL, labels == WALL))
+    clearance = KDTree(lined).query(bare)[0]
+    if clearance.max(initial=0) < MIN_OPENING:
         return np.linalg.eigh(np.cov(points.T))[1][:, -1]
-    base = np.argwhere(np.r_[False, sizes > 0.3 * sizes.max()][pieces]).mean(axis=0) @ steps
+    base = bare[clearance > 0.6 * clearance.max()].mean(axis=0)  # a gap in a thin wall is no valve
     reach = np.linalg.norm(points - base, axis=1)
     return unit(points[reach > 0.8 * reach.max()].mean(axis=0) - base)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from twin.io.dicom_headers import Image
 from twin.io.slices import Plane
@@ -89,7 +90,7 @@ def cine_loops(images: list[Image]) -> list[Loop]:
     ordered = sorted(once.values(), key=lambda image: (image.series_number, image.series, image.order))
     loops = []
     for series in grouped(ordered, lambda image: (image.series, image.series_number, image.kind, image.shape)):
-        for place in clustered(series, _same_plane) if series[0].kind != "other" else ():
+        for place in _by_plane(series) if series[0].kind != "other" else ():
             loops += [loop for loop in map(_loop, _acquisitions(place)) if _is_cycle(loop)]
     flows = [loop for loop in loops if loop.first.kind == "flow"]
     cines = [loop for loop in loops if not any(_same_scan(loop, flow) for flow in flows)]
@@ -99,9 +100,12 @@ def cine_loops(images: list[Image]) -> list[Loop]:
     )
 
 
-def _same_plane(first: Image, second: Image) -> bool:
-    one, other = first.plane, second.plane
-    return bool(abs(one.origin - other.origin).max() < 0.1 and abs(one.down - other.down).max() < 0.01)
+def _by_plane(images: list[Image]) -> list[list[Image]]:
+    """The positions that a scanner writes for one slice may differ in their last digits."""
+    corners = [(*image.plane.origin, *(image.plane.origin + 10 * image.plane.down)) for image in images]
+    distinct, which = np.unique(corners, axis=0, return_inverse=True)
+    lowest = np.array([min(near) for near in KDTree(distinct).query_ball_point(distinct, 0.1)])
+    return grouped(images, dict(zip(images, lowest[which], strict=True)).__getitem__)
 
 
 def _same_scan(loop: Loop, flow: Loop) -> bool:

@@ -12,13 +12,13 @@ from twin.errors import TwinError
 from twin.io.dicom_headers import Image, open_dicom, read_headers
 from twin.io.dicom_loops import Loop, cine_loops, clustered, grouped
 from twin.io.slices import MAX_PHASES, MAX_VOXELS, MIN_SLICES, TYPICAL_AXIS, Cine, Plane, Slice
+from twin.io.views import CROSSING
 from twin.progress import Progress, counted, silent
 from twin_solvers.arrays import Floats, reject, unit
 
 MIN_PHASES = 8  # unless the short-axis stack itself has fewer
 MIN_PRESENT = 0.7  # the share of its phases that a slice needs
 _NEAR_TYPICAL = np.cos(np.radians(45))
-_CROSSING = np.sin(np.radians(30))
 
 
 def read_dicom_study(path: Path, progress: Progress = silent) -> Cine:
@@ -30,9 +30,9 @@ def read_dicom_study(path: Path, progress: Progress = silent) -> Cine:
     crossing = [
         loop
         for loop in loops
-        if abs(loop.plane.normal @ usual.plane.normal) < _CROSSING
+        if abs(loop.plane.normal @ usual.plane.normal) < CROSSING
         and len(loop.images) >= min(count, MIN_PHASES)
-        and loop.first.contrast[1:] == usual.first.contrast[1:]
+        and loop.first.contrast[1] == usual.first.contrast[1]
     ]
     short, long = _latest(stack, usual), _latest(crossing, usual)
     axis = usual.plane.normal * np.sign(usual.plane.normal @ TYPICAL_AXIS or 1)

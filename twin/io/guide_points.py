@@ -10,7 +10,7 @@ from twin.errors import TwinError, located, suggest
 from twin.io.contours import REORDERED, Border, Contours, View, enclosed_area
 from twin.io.slices import MAX_PHASES, MIN_SLICES, Traced
 from twin.io.tables import is_number, numbers, read_rows
-from twin.io.views import long_axis_view
+from twin.io.views import TYPICAL_SEPTUM, long_axis_view
 from twin_solvers.arrays import Floats, Mask, dot, reject, unit
 
 MAX_BYTES = 50 * 10**6  # of all the files
@@ -246,7 +246,7 @@ def _views(table: np.ndarray, short: Mask, origins: Floats, normals: Floats) -> 
     offsets = cavity["point"] - centre
     radii = np.linalg.norm(reject(offsets, axis), axis=1)
     to_apex = -axis * np.sign((radii - radii.mean()) @ (offsets @ axis) or 1)
-    to_septum = septum["point"].mean(axis=0) - centre if len(septum) else None
+    to_septum = septum["point"].mean(axis=0) - centre if len(septum) else TYPICAL_SEPTUM
     return tuple(
         View.SHORT_AXIS
         if is_short

@@ -121,9 +121,10 @@ def _checked_shape(image: Any) -> tuple[int, ...]:
     if len(more) > 1 or image.get_data_dtype().kind not in "iuf":
         raise TwinError("it has colours or channels. Give one number a voxel, in 3D or with time as the fourth axis.")
     shape = (*space, math.prod(more))
-    if math.prod(shape) > MAX_VOXELS or shape[3] > MAX_PHASES:
+    limit = MAX_VOXELS * 4 // max(image.get_data_dtype().itemsize, 4)
+    if math.prod(shape) > limit or shape[3] > MAX_PHASES:
         raise TwinError(
-            f"it is {' × '.join(map(str, image.shape))}, over the limit of {MAX_VOXELS // 10**6} million voxels and "
+            f"it is {' × '.join(map(str, image.shape))}, over the limit of {limit // 10**6} million voxels and "
             f"{MAX_PHASES} phases. Crop it around the heart and keep one cycle."
         )
     return shape

@@ -10,7 +10,7 @@ from twin_solvers.arrays import Floats, unit
 
 TYPICAL_AXIS = unit(np.array([0.59, -0.63, -0.5]))  # from base to apex, LPS
 MIN_SLICES = 3
-MAX_VOXELS = 4 * 10**8
+MAX_VOXELS = 250 * 10**6
 MAX_PHASES = 200
 
 

@@ -11,11 +11,11 @@ CROSSING = np.sin(np.radians(30))  # a long-axis plane's normal has no more than
 _SECTORS = ((15, View.FOUR_CHAMBER), (65, View.THREE_CHAMBER), (135, View.TWO_CHAMBER), (180, View.FOUR_CHAMBER))
 
 
-def long_axis_view(normal: Floats, offset: float, to_apex: Floats, to_septum: Floats | None) -> View:
+def long_axis_view(normal: Floats, offset: float, to_apex: Floats, to_septum: Floats) -> View:
     """`offset` is the plane's distance from the middle of the LV, in radii of its cavity."""
     if abs(normal @ to_apex) > CROSSING or abs(offset) > 0.7:
         return View.OTHER
-    septal = unit(reject(TYPICAL_SEPTUM if to_septum is None else to_septum, to_apex))
+    septal = unit(reject(to_septum, to_apex))
     line = np.cross(normal, to_apex)
     angle = np.degrees(np.arctan2(line @ np.cross(septal, to_apex), line @ septal)) % 180
     return next(view for end, view in _SECTORS if angle <= end)
