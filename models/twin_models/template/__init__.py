@@ -5,6 +5,6 @@ wall, and z from the apex to the base, which is the plane z = 0. The LV's axis i
 """
 
 from twin_models.template.shape import Shape
-from twin_models.template.surface import Label, Template, Volumes, build, measure
+from twin_models.template.surface import Label, Template, Volumes, build, measure, rows_from_horn
 
-__all__ = ["Label", "Shape", "Template", "Volumes", "build", "measure"]
+__all__ = ["Label", "Shape", "Template", "Volumes", "build", "measure", "rows_from_horn"]

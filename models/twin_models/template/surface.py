@@ -88,6 +88,11 @@ def measure(points: Array) -> Volumes:
     return Volumes(lv, rv, enclosed(layout.triangles, points[0]))
 
 
+def rows_from_horn() -> Array:
+    """(vertex,) rows from the tip of the RV's horn: positive on its free wall, negative on the septum, NaN elsewhere."""
+    return _layout().rows_from_horn.copy()
+
+
 @dataclass(frozen=True)
 class _Layout:
     segments: dict[str, list[int]]  # in each row of each patch
@@ -95,6 +100,7 @@ class _Layout:
     triangles: Ints
     labels: Ints
     rims: dict[Label, Ints]  # the vertices round each cavity's opening
+    rows_from_horn: Array
 
 
 def _place(heart: Heart, segments: dict[str, list[int]] | None) -> tuple[Array, dict[str, list[Array]]]:
@@ -177,4 +183,7 @@ def _layout() -> _Layout:
         for label in (Label.LV_ENDOCARDIUM, Label.RV_ENDOCARDIUM)
     }
     segments = {name: [len(row) - 1 for row in rows] for name, rows in patches.items()}
-    return _Layout(segments, kept, triangles, labels, rims)
+    from_horn = np.full(len(kept), np.nan)
+    for number, row in enumerate(vertices["rv"]):
+        from_horn[row] = _HORN_TIP - number
+    return _Layout(segments, kept, triangles, labels, rims, from_horn)

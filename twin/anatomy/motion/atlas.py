@@ -1,0 +1,99 @@
+"""The parts of the template that the fit and the measures refer to."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from twin.anatomy.surfaces import rim_of
+from twin_models import template
+from twin_models.template import Label
+from twin_solvers.arrays import Floats, Ints, unit
+from twin_solvers.mesh import area_vectors
+
+HORN_ROWS = 2  # on each side of the horn's tip
+
+
+@dataclass(frozen=True)
+class Atlas:
+    points: Floats  # (vertex, 3) mm, in the template's frame
+    triangles: Ints
+    labels: Ints
+    from_horn: Floats  # (vertex,) see `template.rows_from_horn`
+    # Vertex numbers. The RV's horn is in neither its free wall nor its septum.
+    lv: Ints
+    rv: Ints
+    free_wall: Ints
+    septum: Ints
+    lv_epicardium: Ints
+    rv_epicardium: Ints
+    lv_rim: Ints
+    rv_rim: Ints
+    rim: Ints  # of every wall
+    across: Ints  # (vertex,) from an endocardium, the vertex on the other side of its wall
+    lv_wall: Ints  # (face, 3) a closed surface round the LV's muscle, with the septum, wound outward
+
+    @property
+    def epicardium(self) -> Ints:
+        return np.concatenate([self.lv_epicardium, self.rv_epicardium])
+
+    def faces(self, *labels: Label) -> Ints:
+        return self.triangles[np.isin(self.labels, labels)]
+
+
+@cache
+def atlas() -> Atlas:
+    heart, from_horn = template.build(template.Shape()), template.rows_from_horn()
+    points, triangles, labels = heart.points, heart.triangles, heart.labels
+    epicardium, lv, rv, base = (np.unique(triangles[labels == label]) for label in Label)
+
+    def closest(vertices: Ints, among: Ints) -> Ints:
+        return among[KDTree(points[among]).query(points[vertices] + 1e-4)[1]]  # the nudge settles ties
+
+    over_rv = np.isin(closest(epicardium, np.concatenate([lv, rv])), rv)
+    free_wall, septum = np.flatnonzero(from_horn >= HORN_ROWS), np.flatnonzero(from_horn <= -HORN_ROWS)
+    outer, lv_rim = np.concatenate([epicardium, septum]), np.intersect1d(lv, base)
+    across = np.arange(len(points))
+    across[lv], across[lv_rim] = closest(lv, outer), closest(lv_rim, np.intersect1d(outer, base))
+    across[rv] = closest(rv, epicardium)
+    inner = triangles[labels == Label.LV_ENDOCARDIUM]
+    start, end = rim_of(inner).T
+    cut_face = [np.column_stack(corners) for corners in ((end, start, across[start]), (end, across[start], across[end]))]
+    return Atlas(
+        points,
+        triangles,
+        labels,
+        from_horn,
+        lv=lv,
+        rv=rv,
+        free_wall=free_wall,
+        septum=septum,
+        lv_epicardium=epicardium[~over_rv],
+        rv_epicardium=epicardium[over_rv],
+        lv_rim=lv_rim,
+        rv_rim=np.intersect1d(rv, base),
+        rim=np.intersect1d(np.concatenate([epicardium, lv, rv]), base),
+        across=across,
+        lv_wall=np.vstack([inner, across[inner[:, ::-1]], *cut_face]),
+    )
+
+
+def face_areas(points: Floats, triangles: Ints) -> Floats:
+    """(frame, face, 3) normals whose lengths are the areas, from (frame, vertex, 3) points."""
+    return np.stack([area_vectors(frame, triangles) for frame in points])
+
+
+def around_vertices(values: Floats, triangles: Ints) -> Floats:
+    """(frame, vertex, k) sums of (frame, face, k) values over the triangles at each vertex."""
+    starts = np.arange(0, triangles.size + 1, 3)
+    shape = len(atlas().points), len(triangles)
+    incidence = sparse.csc_array((np.ones(triangles.size, values.dtype), triangles.ravel(), starts), shape)
+    return np.stack([incidence @ frame for frame in values])
+
+
+def wall_normals(areas: Floats) -> Floats:
+    """(frame, vertex, 3) out of the muscle, from `face_areas`. At the rim they are the wall's, not the cut face's."""
+    walls = atlas().labels != Label.BASE
+    return unit(around_vertices(areas[:, walls], atlas().triangles[walls]))

@@ -1,0 +1,106 @@
+"""The coefficients of the template's modes in every frame, and the steps that improve them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, stats
+
+from twin.anatomy.motion import evidence, periodic, tissue
+from twin.anatomy.motion.atlas import atlas, face_areas, wall_normals
+from twin.anatomy.motion.modes import GLOBAL_MODES, modes
+from twin.anatomy.motion.stack import Stack
+from twin.io.contours import Contours
+from twin_solvers.arrays import Floats
+
+_SHIFT = 1.5  # mm; the scale of a slice's shift, whose tails are heavy: most breath-holds agree, and a few are far off
+_DAMPING = 0.3
+
+
+@dataclass(frozen=True)
+class Stage:
+    modes: int | None  # how many are free; None for all
+    stiffness: float  # multiplies the prior
+    tolerance: float  # mm; a point this far off counts half
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The slices' shifts come first among the coefficients, two for each."""
+
+    fields: Floats  # (vertex and slice, 3, coefficient) mm
+    coefficients: Floats  # (frame, coefficient)
+    expected: Floats  # (coefficient,) the prior's mean
+    slices: int
+
+    def points(self) -> Floats:
+        """(frame, vertex and slice, 3)"""
+        moves = self.coefficients.astype(np.float32) @ self.fields.reshape(-1, self.fields.shape[2]).T
+        moves = moves.reshape(len(moves), -1, 3)
+        moves[:, : -self.slices] += atlas().points
+        return moves
+
+
+def first_estimate(contours: Contours, stack: Stack) -> Estimate:
+    """The template scaled to each frame, on a straight line through the slices; those far off it start shifted."""
+    slices, count, fields = len(contours.names), len(atlas().points), modes().fields
+    joined = np.zeros((count + slices, 3, 2 * slices + fields.shape[2]), np.float32)
+    joined[:count, :, 2 * slices :] = fields
+    centres = np.ma.median(np.ma.masked_invalid(stack.cavity.centres), axis=0).filled(np.nan)
+    seen = np.isfinite(centres[:, 0])
+    tilt, origin = np.transpose([stats.siegelslopes(centres[seen, axis], stack.levels[seen]) for axis in range(2)])
+    astray = np.nan_to_num(origin + np.outer(stack.levels, tilt) - centres)
+    coefficients = np.zeros((contours.frames, joined.shape[2]))
+    for number, normal in enumerate(contours.normals):
+        in_plane = linalg.null_space(normal[None])
+        joined[count + number, :, 2 * number : 2 * number + 2] = _SHIFT * in_plane
+        coefficients[:, 2 * number : 2 * number + 2] = astray[number] @ in_plane[:2] / _SHIFT
+    moves = np.stack([_scaled(stack, frame, tilt, origin) - atlas().points for frame in range(contours.frames)])
+    broad = fields[::5, :, :GLOBAL_MODES].reshape(-1, GLOBAL_MODES)
+    solved = np.linalg.lstsq(broad, moves[:, ::5].reshape(contours.frames, -1).T)[0].T
+    coefficients[:, 2 * slices : 2 * slices + GLOBAL_MODES] = solved
+    expected = coefficients.mean(axis=0)
+    expected[: 2 * slices] = 0
+    return Estimate(joined, coefficients, expected, slices)
+
+
+def _scaled(stack: Stack, frame: int, tilt: Floats, origin: Floats) -> Floats:
+    parts, (inward, deeper) = atlas(), modes().fields[..., GLOBAL_MODES - 3 : GLOBAL_MODES - 1].transpose(2, 0, 1)
+    radii = np.hypot(*parts.points[:, :2].T)
+    widest, furthest = parts.lv[radii[parts.lv].argmax()], parts.rv[parts.points[parts.rv, 0].argmin()]
+    scale = stack.outer_radius[frame] / (0.97 * radii[parts.across[widest]])
+    narrowing = 0.97 * radii[widest] - min(stack.radius[frame], stack.outer_radius[frame] - 3) / scale
+    points = parts.points + inward * narrowing / np.linalg.norm(inward[widest])
+    if np.isfinite(reach := stack.rv_reach[frame]):
+        deepening = (-reach / scale - points[furthest, 0]) / deeper[furthest, 0]
+        points += deeper * np.clip(deepening, -1.5, 2)
+    length = stack.lv_base[frame] - stack.lv_tip[frame]
+    height = stack.lv_base[frame] - length * points[:, 2] / points[parts.lv, 2].min()
+    return np.column_stack([scale * points[:, :2] + origin + np.outer(height, tilt), height])
+
+
+def improve(
+    estimate: Estimate, contours: Contours, outline: evidence.Outline, stack: Stack, stage: Stage
+) -> tuple[Estimate, evidence.Matches]:
+    """One step, and the matches that it started from."""
+    points, shifts = estimate.points(), 2 * estimate.slices
+    areas = face_areas(points, atlas().triangles)
+    normals = wall_normals(areas)
+    found = evidence.match(outline, points, normals)
+    terms = [
+        *evidence.wall_rows(found, stage.tolerance),
+        *evidence.landmark_rows(contours, points, stage.tolerance),
+        *evidence.end_rows(contours, stack, points),
+        *tissue.limit_rows(points, areas, normals),
+        tissue.rv_wall_rows(points, areas, normals),
+        *([tissue.volume_rows(points)] if contours.frames > 1 else []),
+    ]
+    mobility = np.concatenate([np.full(shifts, 1e-3), modes().mobility[: stage.modes]])
+    prior, free = periodic.precisions(mobility, contours.frames), slice(len(mobility))
+    prior[:, shifts + GLOBAL_MODES :] *= stage.stiffness
+    squares = (estimate.coefficients[0, :shifts].reshape(-1, 2) ** 2).sum(axis=1)
+    prior[0, :shifts] *= np.repeat(5 / (3 + squares), 2)  # Student's t with three degrees of freedom
+    offsets = (estimate.coefficients - estimate.expected)[:, free]
+    coefficients = estimate.coefficients.copy()
+    fields = np.ascontiguousarray(estimate.fields[..., free])
+    coefficients[:, free] += periodic.step(terms, fields, offsets, prior, np.full(len(mobility), _DAMPING))
+    return replace(estimate, coefficients=coefficients), found

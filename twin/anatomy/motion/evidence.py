@@ -1,0 +1,181 @@
+"""What the contours ask of the surface. Each slice's shift is one more vertex, after the template's."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from twin.anatomy.motion.atlas import atlas
+from twin.anatomy.motion.periodic import Rows
+from twin.anatomy.motion.stack import RV_BORDERS, Stack, cells_of, in_short_axis
+from twin.io.contours import Border, Contours
+from twin_solvers.arrays import Floats, Ints, Mask, dot
+
+UP = np.array([0.0, 0, 1])
+_CONTOUR_ERROR = 1.5  # mm, of the stretch of contour next to one vertex
+_LANDMARK_ERROR = 1.0
+# A fourth coordinate, in mm, keeps points to their own wall. Walls that contours confuse lie close along it.
+_WALLS = {
+    Border.LV_ENDOCARDIUM: 0.0,
+    Border.LV_EPICARDIUM: 1000.0,
+    Border.RV_EPICARDIUM: 1006.0,
+    Border.RV_SEPTUM: 2000.0,
+    Border.RV_ENDOCARDIUM: 2010.0,
+    Border.RV_INSERTION: 3000.0,
+}
+_VALVES = {"lv": (Border.MITRAL_VALVE, Border.AORTIC_VALVE), "rv": (Border.TRICUSPID_VALVE, Border.PULMONARY_VALVE)}
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The points that are matched to walls."""
+
+    points: Floats  # (point, 3)
+    wall: Floats  # (point,) the fourth coordinate
+    frame: Ints
+    slice: Ints
+
+
+@dataclass(frozen=True)
+class Matches:
+    """For each vertex that a slice's points are nearest to in a frame, their mean."""
+
+    frame: Ints
+    slice: Ints
+    vertex: Ints
+    offsets: Floats  # (match, 3) from the points to the vertex
+    normals: Floats  # (match, 3)
+
+    @property
+    def misses(self) -> Floats:
+        return dot(self.offsets, self.normals)
+
+
+def outline_of(contours: Contours, stack: Stack) -> Outline:
+    """Given RV insertions are not used: the RV's horns are taken from its own contour, which they must agree with."""
+    on_wall = np.flatnonzero(contours.border <= Border.RV_EPICARDIUM)
+    horns = _horns(contours, stack)
+    border = np.concatenate([contours.border[on_wall], np.full(len(horns), Border.RV_INSERTION)])
+    chosen = np.concatenate([on_wall, horns])
+    wall = np.array([_WALLS.get(kind, np.nan) for kind in Border])[border - 1]
+    return Outline(contours.points[chosen], wall, contours.frame[chosen].astype(int), contours.slice[chosen])
+
+
+def _horns(contours: Contours, stack: Stack) -> Ints:
+    """The points of each short-axis RV contour that reach furthest round the LV, one each way."""
+    rv = np.flatnonzero(np.isin(contours.border, RV_BORDERS) & in_short_axis(contours)[contours.slice])
+    x, y = (contours.points[rv, :2] - stack.cavity.centres[contours.frame[rv], contours.slice[rv]]).T
+    rv, angles = rv[np.isfinite(x)], np.arctan2(y, -x)[np.isfinite(x)]
+    rv = rv[np.lexsort((angles, cells_of(contours)[rv]))]
+    _, first, counts = np.unique(cells_of(contours)[rv], return_index=True, return_counts=True)
+    return rv[np.concatenate([first, first + counts - 1])]
+
+
+@cache
+def _targets() -> tuple[Ints, Floats]:
+    """The vertices that points may be matched to, and their fourth coordinates."""
+    parts = atlas()
+    across_horn = np.interp(parts.from_horn[parts.rv], (-2, 2), [_WALLS[border] for border in RV_BORDERS])
+    walls = [
+        (parts.lv, _WALLS[Border.LV_ENDOCARDIUM]),
+        (parts.lv_epicardium, _WALLS[Border.LV_EPICARDIUM]),
+        (parts.septum, _WALLS[Border.LV_EPICARDIUM] - 2),  # where a slice shows no RV
+        (parts.rv_epicardium, _WALLS[Border.RV_EPICARDIUM]),
+        (parts.rv, across_horn),
+        (np.flatnonzero(parts.from_horn == 0), _WALLS[Border.RV_INSERTION]),
+    ]
+    return np.concatenate([v for v, _ in walls]), np.concatenate([np.broadcast_to(w, len(v)) for v, w in walls])
+
+
+def match(outline: Outline, points: Floats, normals: Floats) -> Matches:
+    """`points` is (frame, vertex and slice, 3)."""
+    count, (targets, walls) = len(atlas().points), _targets()
+    shifted = outline.points + points[outline.frame, count + outline.slice]
+    vertex = np.empty(len(shifted), int)
+    for frame, surface in enumerate(points):
+        here = outline.frame == frame
+        tree = KDTree(np.column_stack([surface[targets], walls]), balanced_tree=False, compact_nodes=False)
+        vertex[here] = targets[tree.query(np.column_stack([shifted[here], outline.wall[here]]))[1]]
+    shape = len(points), points.shape[1] - count, count
+    keys, group, sizes = np.unique(
+        np.ravel_multi_index((outline.frame, outline.slice, vertex), shape), return_inverse=True, return_counts=True
+    )
+    frames, slices, vertex = np.unravel_index(keys, shape)
+    means = np.column_stack([np.bincount(group, values) for values in shifted.T]) / sizes[:, None]
+    return Matches(frames, slices, vertex, points[frames, vertex] - means, normals[frames, vertex])
+
+
+def _trust(misses: Floats, tolerance: float) -> Floats:
+    """The square root of Cauchy's weight."""
+    return 1 / np.sqrt(1 + (misses / tolerance) ** 2)
+
+
+def _toward(found: Matches, chosen: Mask | slice, directions: Floats, weights: Floats) -> Rows:
+    directions = np.broadcast_to(directions, found.offsets.shape)[chosen]
+    vertices = np.column_stack([found.vertex, len(atlas().points) + found.slice])[chosen]
+    slopes = np.stack([directions, -directions], axis=1)
+    return Rows(found.frame[chosen], vertices, slopes, dot(found.offsets[chosen], directions), weights[chosen])
+
+
+def wall_rows(found: Matches, tolerance: float) -> list[Rows]:
+    """Walls pass through their contours, and reach up to those that lie above the base."""
+    trust = _trust(np.hypot(found.misses, np.maximum(np.linalg.norm(found.offsets, axis=1) - 3, 0)), tolerance)
+    above = np.isin(found.vertex, atlas().rim) & (found.offsets[:, 2] < 0)
+    weights = trust / _CONTOUR_ERROR
+    return [_toward(found, slice(None), found.normals, weights), _toward(found, above, UP, weights / 2)]
+
+
+def landmark_rows(contours: Contours, points: Floats, tolerance: float) -> list[Rows]:
+    """Valves set the height of the rim beside them, and the apex point that of the epicardium's tip.
+
+    Where two valves meet there is no muscle and so no rim, and a point there counts for little.
+    """
+    parts, rows = atlas(), []
+    tip = parts.lv_epicardium[np.argsort(parts.points[parts.lv_epicardium, 2])[:40]]
+    for borders, among in ((_VALVES["lv"], parts.lv_rim), (_VALVES["rv"], parts.rv_rim), ((Border.APEX,), tip)):
+        chosen = np.isin(contours.border, borders)
+        frames, slices = contours.frame[chosen], contours.slice[chosen]
+        shifted = contours.points[chosen] + points[frames, len(parts.points) + slices]
+        offsets = points[frames[:, None], among] - shifted[:, None]
+        aside = np.linalg.norm(offsets[..., :2], axis=2)
+        closest = np.arange(len(frames)), aside.argmin(axis=1)
+        found = Matches(frames, slices, among[closest[1]], offsets[closest], offsets[closest])
+        weights = _trust(aside[closest], 2 * tolerance) ** 2 * _trust(found.offsets[:, 2], 3 * tolerance)
+        rows.append(_toward(found, slice(None), UP, weights / _LANDMARK_ERROR))
+    return rows
+
+
+def end_rows(contours: Contours, stack: Stack, points: Floats) -> list[Rows]:
+    """The cavities end where the stack says, as far as no long-axis view says better."""
+    parts, error = atlas(), stack.gap / 10
+    long_axis = ~in_short_axis(contours)[contours.slice]
+
+    def unseen(*borders: Border) -> Floats:
+        seen = contours.frame[long_axis & np.isin(contours.border, borders)]
+        return np.full(contours.frames, 0.03 if len(seen) else 1.0)
+
+    lv_tip, rv_tip = (wall[np.argsort(parts.points[wall, 2])[:3]] for wall in (parts.lv, parts.rv))
+    lv_weight, rv_weight = unseen(Border.MITRAL_VALVE), unseen(Border.TRICUSPID_VALVE)
+    outer_rim = np.intersect1d(parts.rim, parts.lv_epicardium)
+    rows = [
+        _level(points, parts.lv_rim[None], stack.lv_base, lv_weight / error),
+        _level(points, np.concatenate([parts.lv_rim, outer_rim])[::4, None], stack.lv_base, lv_weight / (6 * error)),
+        _level(points, lv_tip[None], stack.lv_tip, unseen(Border.LV_ENDOCARDIUM) / (2 * error)),
+    ]
+    if np.isfinite(stack.rv_base).all():
+        # In systole the RV's tip closes and is lost from sight, but stays where it was.
+        open_tip = np.arange(contours.frames) == stack.fullest
+        rows += [
+            _level(points, parts.rv_rim[None], stack.rv_base, rv_weight / error),
+            _level(points, parts.rv_rim[::4, None], stack.rv_base, rv_weight / (15 * error)),
+            _level(points, rv_tip[None], stack.rv_tip, open_tip / (2 * error)),
+        ]
+    return rows
+
+
+def _level(points: Floats, groups: Ints, levels: Floats, weights: Floats) -> Rows:
+    """The mean height of each (group, k) set of vertices is the (frame,) level."""
+    frame, vertices = np.repeat(np.arange(len(points)), len(groups)), np.tile(groups, (len(points), 1))
+    slopes = np.broadcast_to(UP / groups.shape[1], (*vertices.shape, 3))
+    return Rows(frame, vertices, slopes, points[frame[:, None], vertices, 2].mean(axis=1) - levels[frame], weights[frame])

@@ -1,0 +1,123 @@
+"""Fit the template to the contours of every frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twin.anatomy.motion import evidence, screening
+from twin.anatomy.motion.atlas import atlas
+from twin.anatomy.motion.descent import Estimate, Stage, first_estimate, improve
+from twin.anatomy.motion.stack import find_pose, has_rv, in_frame, survey
+from twin.errors import TwinError
+from twin.io.contours import Border, Contours
+from twin.progress import Progress, counted, silent
+from twin_models import template
+from twin_models.template import Label
+from twin_solvers.arrays import Floats, Ints, Mask
+from twin_solvers.flow import flow
+from twin_solvers.proximity import crossing_edges, nearest
+
+# The stiff stages cannot bend to a bad slice, so they show it up.
+_STIFF = (Stage(60, 30, 10), Stage(100, 10, 6), Stage(150, 5, 4), Stage(150, 3, 3))
+_SUPPLE = (Stage(300, 2, 3), *4 * (Stage(None, 1, 2.5),))
+_SPACINGS = (2.5, 4.0, 6.0, 9.0)  # mm, of the flow's lattice; the next is tried where flat triangles still cross
+_SURFACES = {
+    (Border.LV_ENDOCARDIUM,): (Label.LV_ENDOCARDIUM,),
+    (Border.RV_SEPTUM, Border.RV_ENDOCARDIUM): (Label.RV_ENDOCARDIUM,),
+    (Border.RV_EPICARDIUM, Border.LV_EPICARDIUM): (Label.EPICARDIUM,),
+}
+
+
+@dataclass(frozen=True)
+class MovingHeart:
+    """The muscle's surface in every frame. A vertex is the same place in all frames, and in all hearts."""
+
+    points: Floats  # (frame, vertex, 3) mm, in the contours' coordinates
+    triangles: Ints  # (face, 3) the template's, wound outward
+    labels: Ints  # (face,) Surface
+    end_diastole: int  # the frames of the largest and smallest LV
+    end_systole: int
+    shifts: Floats  # (slice, 3) mm, in its plane: added to a slice's points, they undo its breath-hold's offset
+    distances: Floats  # (point,) mm from each shifted contour point to its surface; NaN for valves and other landmarks
+    used: Mask  # (point,) false where the fit left a point's slice or frame out
+    has_rv: bool  # otherwise the RV is the template's
+    left_out: tuple[str, ...]  # the contours' own list, and then the fit's
+    notes: tuple[str, ...]  # likewise
+
+
+def fit_motion(contours: Contours, progress: Progress = silent) -> MovingHeart:
+    screening.check(contours)
+    pose = find_pose(contours)
+    local = in_frame(contours, pose)
+    estimate, dropped = _descend(local, progress)
+    goals, shifts = np.split(estimate.points().astype(float), [len(atlas().points)], axis=1)
+    points = _carried(goals, progress) @ pose.axes + pose.centre
+    shifts = shifts.mean(axis=0) @ pose.axes
+    distances = contour_distances(points, replace(contours, points=contours.points + shifts[contours.slice]))
+    used = ~dropped[contours.frame, contours.slice]
+    screening.check_fit(distances[used])
+    volumes = [template.measure(frame).lv for frame in points]
+    return MovingHeart(
+        points,
+        atlas().triangles,
+        atlas().labels,
+        end_diastole=int(np.argmax(volumes)),
+        end_systole=int(np.argmin(volumes)),
+        shifts=shifts,
+        distances=distances,
+        used=used,
+        has_rv=has_rv(contours),
+        left_out=(*contours.left_out, *screening.describe(contours, dropped)),
+        notes=(*contours.notes, *screening.remarks(contours)),
+    )
+
+
+def contour_distances(points: Floats, contours: Contours) -> Floats:
+    """(point,) mm from each contour point, as it lies, to its own surface among (frame, vertex, 3) points.
+
+    A slice that shows no RV outlines the whole LV as epicardium, so the septum counts as the LV's epicardium too.
+    """
+    parts, distances = atlas(), np.full(len(contours.points), np.nan)
+    surfaces = [(borders, parts.faces(*labels)) for borders, labels in _SURFACES.items()]
+    septum = parts.triangles[np.isin(parts.triangles, parts.septum).all(axis=1)]
+    for borders, faces in [*surfaces, ((Border.LV_EPICARDIUM,), septum)]:
+        on_surface = np.isin(contours.border, borders)
+        for frame in np.unique(contours.frame[on_surface]):
+            here = on_surface & (contours.frame == frame)
+            feet = nearest(points[frame], faces, contours.points[here])[1]
+            distances[here] = np.fmin(distances[here], np.linalg.norm(feet - contours.points[here], axis=1))
+    return distances
+
+
+def _descend(contours: Contours, progress: Progress) -> tuple[Estimate, Mask]:
+    """The best coefficients, and the (frame, slice) cells that were left out."""
+    dropped = np.zeros((contours.frames, len(contours.names)), bool)
+    stack = survey(contours, dropped)
+    estimate, outline = first_estimate(contours, stack), evidence.outline_of(contours, stack)
+    for stage in counted(_STIFF, "Placing the template", len(_STIFF), progress):
+        estimate, found = improve(estimate, contours, outline, stack, stage)
+    dropped = screening.disagreeing(found, dropped.shape)
+    if dropped.any():
+        contours = screening.without(contours, dropped)
+        stack = survey(contours, dropped)
+        outline = evidence.outline_of(contours, stack)
+    for stage in counted(_SUPPLE, "Fitting the template", len(_SUPPLE), progress):
+        estimate, found = improve(estimate, contours, outline, stack, stage)
+    return estimate, dropped
+
+
+def _carried(goals: Floats, progress: Progress) -> Floats:
+    """The template flows to the largest frame, and from each frame to the next."""
+    parts, points = atlas(), np.empty_like(goals)
+    first = int(np.argmax([template.measure(frame).lv for frame in goals]))
+    rest = np.column_stack([parts.points, np.ones(len(parts.points))])
+    last = rest @ np.linalg.lstsq(rest, goals[first])[0]
+    for frame in counted(np.roll(np.arange(len(goals)), -first), "Moving the surface", len(goals), progress):
+        for spacing in _SPACINGS:
+            points[frame] = flow(last, goals[frame], spacing)
+            if not len(crossing_edges(points[frame], parts.triangles)):
+                break
+        else:
+            raise TwinError(f"the walls in frame {frame} cannot be fitted without crossing. Check its contours.")
+        last = points[frame]
+    return points

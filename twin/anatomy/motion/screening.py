@@ -1,0 +1,81 @@
+"""Which contours cannot be used, and what to tell the user about them."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from twin.anatomy.motion.evidence import Matches
+from twin.anatomy.motion.stack import has_rv
+from twin.errors import TwinError
+from twin.io.contours import Border, Contours
+from twin_solvers.arrays import Floats, Mask
+
+MAX_FRAMES, MAX_SLICES, MAX_POINTS = 120, 200, 2_000_000
+_GROSS = 3.5  # mm; the median miss of a slice in a frame
+_MOST_DROPPED = 1 / 3
+_WORST_FIT = 3.0  # mm; the mean distance
+
+
+def check(contours: Contours) -> None:
+    sizes = contours.frames, len(contours.names), len(contours.points)
+    for size, limit, name in zip(sizes, (MAX_FRAMES, MAX_SLICES, MAX_POINTS), ("frames", "slices", "points"), strict=True):
+        if size > limit:
+            raise TwinError(f"the contours have {size:,} {name}; the limit is {limit:,}. Thin them out.")
+    if not (np.isfinite(contours.points).all() and np.isfinite(contours.normals).all()):
+        raise TwinError("a contour point or a slice's normal is NaN or infinite. Remove it.")
+
+
+def disagreeing(found: Matches, shape: tuple[int, ...]) -> Mask:
+    """(frame, slice) where most of the outline is far from a surface that fits the rest."""
+    cells, misses = np.ravel_multi_index((found.frame, found.slice), shape), np.abs(found.misses)
+    seen, dropped = np.unique(cells), np.zeros(shape, bool)
+    dropped.flat[seen] = ndimage.median(misses, cells, seen) > _GROSS
+    if dropped.sum() > _MOST_DROPPED * len(seen):
+        raise TwinError(
+            f"the contours are no heart: {dropped.sum()} of their {len(seen)} images disagree with any that fits the "
+            "rest. Check the labels, and the slices' order and positions."
+        )
+    return dropped
+
+
+def without(contours: Contours, dropped: Mask) -> Contours:
+    kept = ~dropped[contours.frame, contours.slice]
+    return replace(
+        contours,
+        points=contours.points[kept],
+        border=contours.border[kept],
+        frame=contours.frame[kept],
+        slice=contours.slice[kept],
+    )
+
+
+def check_fit(distances: Floats) -> None:
+    if not (mean := np.nanmean(distances)) <= _WORST_FIT:
+        raise TwinError(
+            f"the contours are no heart: the best fit lies {mean:.1f} mm from them on average. "
+            "Check the labels, and the slices' order and positions."
+        )
+
+
+def describe(contours: Contours, dropped: Mask) -> list[str]:
+    drawn = np.zeros_like(dropped)
+    drawn[contours.frame, contours.slice] = True
+    whole = dropped.any(axis=1) & (dropped == drawn).all(axis=1)
+    lines = [f"Frame {frame}: its contours disagree with the other frames." for frame in np.flatnonzero(whole)]
+    for name, out, shown in zip(contours.names, dropped[~whole].T, drawn[~whole].T, strict=True):
+        if out.any():
+            frames = "" if (out == shown).all() else f", frame {', '.join(map(str, np.flatnonzero(~whole)[out]))}"
+            lines.append(f"Slice {name}{frames}: its contours lie over {_GROSS:g} mm from the heart that fits the rest.")
+    return lines
+
+
+def remarks(contours: Contours) -> list[str]:
+    notes = []
+    if not has_rv(contours):
+        notes.append("The RV is not outlined, so it is the template's, placed as in a typical chest and not measured.")
+    if Border.MITRAL_VALVE not in contours.border:
+        notes.append("No view shows the mitral valve, so the base is known only to within the gap between slices.")
+    if len(empty := np.setdiff1d(np.arange(contours.frames), contours.frame)):
+        notes.append(f"Frame {', '.join(map(str, empty))} has no contours, and follows the other frames.")
+    return notes

@@ -1,0 +1,101 @@
+"""What being muscle asks of the surface: walls of some thickness, open cavities, no folds, and a steady volume."""
+
+from functools import cache
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from twin.anatomy.motion.atlas import around_vertices, atlas, face_areas, wall_normals
+from twin.anatomy.motion.periodic import Rows
+from twin_models.template import Shape
+from twin_solvers.arrays import Floats, Ints, dot, unit
+
+_THINNEST_WALL = 3.0  # mm
+_NARROWEST_RV = 3.0  # mm; with the thinnest wall, what tetrahedra of the default size can resolve
+_NARROWEST_LV = 0.12  # of the template's radius
+_SMALLEST_FACE = 0.15  # of its area in the template, seen along its normal there
+_RV_WALL_ERROR = 2.0  # mm, at every third vertex
+_VOLUME_ERROR = 0.02
+_FIRMNESS = 2.0  # of the limits, per mm
+
+
+@cache
+def _at_rest() -> tuple[Floats, Floats]:
+    areas = face_areas(atlas().points[None], atlas().triangles)
+    return areas[0], wall_normals(areas)[0]
+
+
+def limit_rows(points: Floats, areas: Floats, normals: Floats) -> list[Rows]:
+    """Rows for the limits that are overstepped."""
+    parts = atlas()
+    lined = np.concatenate([parts.lv, np.flatnonzero(parts.from_horn >= 0)])
+    free_wall, septum = parts.free_wall, parts.septum
+    facing = np.stack([septum[KDTree(frame[septum]).query(frame[free_wall])[1]] for frame in points])
+    across_rv = np.take_along_axis(normals, facing[..., None], axis=1)
+    return [
+        _at_least(points, lined, parts.across[lined], -normals[:, parts.across[lined]], _THINNEST_WALL),
+        _at_least(points, free_wall, facing, unit(across_rv - normals[:, free_wall]), _NARROWEST_RV),
+        _open_lv(points),
+        _unfolded(points, areas),
+    ]
+
+
+def _gaps(points: Floats, first: Ints, second: Ints, directions: Floats, wanted: Floats | float) -> Rows:
+    """How much further than wanted the first vertices lie from the second, along (frame, pair, 3) directions."""
+    frame = np.repeat(np.arange(len(points)), directions.shape[1])
+    pairs = np.stack([np.broadcast_to(end, directions.shape[:2]).ravel() for end in (first, second)], axis=1)
+    gaps = dot((points[frame, pairs[:, 0]] - points[frame, pairs[:, 1]]).reshape(directions.shape), directions)
+    return Rows(frame, pairs, directions.reshape(-1, 1, 3) * np.float32([[1], [-1]]), (gaps - wanted).ravel(), 1.0)
+
+
+def _at_least(points: Floats, first: Ints, second: Ints, directions: Floats, least: Floats | float) -> Rows:
+    rows = _gaps(points, first, second, directions, least)
+    short = rows.residuals < 0
+    return Rows(rows.frame[short], rows.vertices[short], rows.slopes[short], rows.residuals[short], _FIRMNESS)
+
+
+@cache
+def _across_lv() -> tuple[Ints, Ints, Floats]:
+    """Pairs of vertices that face each other across the LV's axis, and the way from the second to the first."""
+    points, lv = atlas().points, atlas().lv
+    first = lv[points[lv, 0] > 1]
+    second = lv[KDTree(points[lv]).query(points[first] * (-1, -1, 1))[1]]
+    return first, second, points[first] - points[second]
+
+
+def _open_lv(points: Floats) -> Rows:
+    first, second, ways = _across_lv()
+    directions = np.broadcast_to(unit(ways), (len(points), *ways.shape))
+    return _at_least(points, first, second, directions, _NARROWEST_LV * np.linalg.norm(ways, axis=1))
+
+
+def _unfolded(points: Floats, areas: Floats) -> Rows:
+    rest = _at_rest()[0]
+    scaled = rest / dot(rest, rest)[:, None]
+    shares = dot(areas, scaled.astype(areas.dtype))
+    frame, face = np.nonzero(shares < _SMALLEST_FACE)
+    vertices = atlas().triangles[face]
+    corners = points[frame[:, None], vertices]
+    slopes = np.cross(scaled[face, None], np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)) / 2
+    return Rows(frame, vertices, slopes, shares[frame, face] - _SMALLEST_FACE, 5 * _FIRMNESS)
+
+
+def rv_wall_rows(points: Floats, areas: Floats, normals: Floats) -> Rows:
+    """Unless its epicardium is seen, the RV's wall has the template's thickness, and thickens as its area shrinks."""
+    parts = atlas()
+    area = np.linalg.norm(areas[:, np.isin(parts.triangles, parts.free_wall).all(axis=1)], axis=2).sum(axis=1)
+    inner = np.flatnonzero(parts.from_horn >= 0)[::3]
+    wanted = Shape().rv_wall * (area.max() / area)[:, None]
+    rows = _gaps(points, inner, parts.across[inner], -normals[:, parts.across[inner]], wanted)
+    return Rows(rows.frame, rows.vertices, rows.slopes, rows.residuals, 1 / _RV_WALL_ERROR)
+
+
+def volume_rows(points: Floats) -> Rows:
+    """The LV's wall keeps its mean volume."""
+    wall = atlas().lv_wall
+    vertices = np.unique(wall)
+    slopes = around_vertices(face_areas(points, wall), wall)[:, vertices] / 3
+    volumes = dot(slopes, points[:, vertices]).sum(axis=1) / 3
+    frame, mean = np.arange(len(points)), volumes.mean()
+    # Less the mean's own slope, the rows would resist a change of volume in all frames; that only slows the fit.
+    return Rows(frame, np.tile(vertices, (len(points), 1)), slopes, volumes - mean, 1 / (_VOLUME_ERROR * mean))
