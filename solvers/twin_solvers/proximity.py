@@ -1,4 +1,4 @@
-"""Queries on a surface that is used once, for which `SignedDistance`'s grid would not pay."""
+"""Queries on a surface that moves, for which building a `SignedDistance` in every frame would not pay."""
 
 import numpy as np
 
@@ -8,21 +8,54 @@ from twin_solvers.jit import inlined, kernel
 from twin_solvers.mesh import Vector, _between, _cross
 from twin_solvers.shell import sides
 
-
-def nearest(points: Floats, triangles: Ints, probes: Floats) -> tuple[Ints, Floats]:
-    """The triangle that is nearest to each probe, and the (probe, 3) nearest position on it."""
-    order, tree = _build_tree(points[triangles])
-    probes = np.ascontiguousarray(probes, float)
-    found = _search(tree, probes, np.full(len(probes), -1), np.full(len(probes), np.inf))[0]
-    return order[found], _feet(tree[0], probes, found)
+_SCOUTS = 8  # one probe in this many is searched for first, and bounds the search for the next few
 
 
-def crossing_edges(points: Floats, triangles: Ints) -> Ints:
-    """(edge, 2) the edges of a closed, consistently wound surface that pass through one of its triangles."""
-    edges = sides(triangles)
-    edges = edges[edges[:, 0] < edges[:, 1]]
-    order, tree = _build_tree(points[triangles])
-    return edges[_pierce(tree, np.ascontiguousarray(points), triangles[order], edges)]
+class MovingSurface:
+    """The triangles are sorted into boxes once. Answers are exact for any (node, 3) points, and quick for similar ones."""
+
+    def __init__(self, points: Floats, triangles: Ints) -> None:
+        self._order, (_, boxes) = _build_tree(points[triangles])
+        self._triangles, self._boxes = triangles[self._order], len(boxes)
+        edges = sides(triangles)
+        self._edges = edges[edges[:, 0] < edges[:, 1]]
+
+    def nearest(self, points: Floats, probes: Floats) -> tuple[Ints, Floats]:
+        """The triangle that is nearest to each probe, and the (probe, 3) nearest position on it."""
+        tree, probes = self._tree(points), np.ascontiguousarray(probes, float)
+        scouts = np.ascontiguousarray(probes[::_SCOUTS])
+        hints = _search(tree, scouts, np.zeros(len(scouts), np.int64), np.full(len(scouts), np.inf))[0]
+        hints = np.repeat(hints, _SCOUTS)[: len(probes)]
+        found = _search(tree, probes, hints, np.linalg.norm(_feet(tree[0], probes, hints) - probes, axis=1))[0]
+        return self._order[found], _feet(tree[0], probes, found)
+
+    def distances(self, points: Floats, probes: Floats) -> Floats:
+        return np.linalg.norm(self.nearest(points, probes)[1] - probes, axis=1)
+
+    def crossing_edges(self, points: Floats) -> Ints:
+        """(edge, 2) the edges of a closed, consistently wound surface that pass through one of its triangles."""
+        points = np.ascontiguousarray(points, float)
+        return self._edges[_pierce(self._tree(points), points, self._triangles, self._edges)]
+
+    def _tree(self, points: Floats) -> Tree:
+        corners = np.asarray(points, float)[self._triangles].reshape(-1, 9)
+        return corners, _bound(corners, self._boxes)
+
+
+@kernel
+def _bound(corners: Floats, count: int) -> Floats:
+    boxes, leaves = np.empty((count, 6)), count // 2
+    boxes[:, :3], boxes[:, 3:] = np.inf, -np.inf
+    for t in range(len(corners)):
+        box = leaves + t // (len(corners) // leaves)
+        for k in range(9):
+            boxes[box, k % 3] = min(boxes[box, k % 3], corners[t, k])
+            boxes[box, k % 3 + 3] = max(boxes[box, k % 3 + 3], corners[t, k])
+    for box in range(leaves - 1, 0, -1):
+        for axis in range(3):
+            boxes[box, axis] = min(boxes[2 * box, axis], boxes[2 * box + 1, axis])
+            boxes[box, axis + 3] = max(boxes[2 * box, axis + 3], boxes[2 * box + 1, axis + 3])
+    return boxes
 
 
 @inlined

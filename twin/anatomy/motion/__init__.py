@@ -1,5 +1,14 @@
 """The template fitted to a patient's contours through the cardiac cycle, and what is measured on it."""
 
 from twin.anatomy.motion.fit import MovingHeart, contour_distances, fit_motion
+from twin.anatomy.motion.measures import Measures, measure_motion, measure_volumes, segments_from
 
-__all__ = ["MovingHeart", "contour_distances", "fit_motion"]
+__all__ = [
+    "Measures",
+    "MovingHeart",
+    "contour_distances",
+    "fit_motion",
+    "measure_motion",
+    "measure_volumes",
+    "segments_from",
+]

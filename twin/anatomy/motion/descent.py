@@ -9,7 +9,7 @@ from twin.anatomy.motion import evidence, periodic, tissue
 from twin.anatomy.motion.atlas import atlas, face_areas, wall_normals
 from twin.anatomy.motion.modes import GLOBAL_MODES, modes
 from twin.anatomy.motion.stack import Stack
-from twin.io.contours import Contours
+from twin.io.contours import Border, Contours
 from twin_solvers.arrays import Floats
 
 _SHIFT = 1.5  # mm; the scale of a slice's shift, whose tails are heavy: most breath-holds agree, and a few are far off
@@ -78,6 +78,14 @@ def _scaled(stack: Stack, frame: int, tilt: Floats, origin: Floats) -> Floats:
     return np.column_stack([scale * points[:, :2] + origin + np.outer(height, tilt), height])
 
 
+def _anchor(points: Floats, weights: Floats) -> periodic.Rows:
+    """The heart stays where the slices have it on average."""
+    shifts, frame = len(atlas().points) + np.arange(len(weights)), np.repeat(np.arange(len(points)), 3)
+    slopes = np.tile(np.eye(3)[:, None] * (weights / weights.sum())[:, None], (len(points), 1, 1))
+    residuals = (weights @ points[:, shifts]).ravel() / weights.sum()
+    return periodic.Rows(frame, np.tile(shifts, (len(frame), 1)), slopes, residuals, 30.0)
+
+
 def improve(
     estimate: Estimate, contours: Contours, outline: evidence.Outline, stack: Stack, stage: Stage
 ) -> tuple[Estimate, evidence.Matches]:
@@ -91,14 +99,16 @@ def improve(
         *evidence.landmark_rows(contours, points, stage.tolerance),
         *evidence.end_rows(contours, stack, points),
         *tissue.limit_rows(points, areas, normals),
-        tissue.rv_wall_rows(points, areas, normals),
+        tissue.rv_wall_rows(points, areas, normals, seen=Border.RV_EPICARDIUM in contours.border),
         *([tissue.volume_rows(points)] if contours.frames > 1 else []),
     ]
     mobility = np.concatenate([np.full(shifts, 1e-3), modes().mobility[: stage.modes]])
     prior, free = periodic.precisions(mobility, contours.frames), slice(len(mobility))
     prior[:, shifts + GLOBAL_MODES :] *= stage.stiffness
     squares = (estimate.coefficients[0, :shifts].reshape(-1, 2) ** 2).sum(axis=1)
-    prior[0, :shifts] *= np.repeat(5 / (3 + squares), 2)  # Student's t with three degrees of freedom
+    steadiness = 5 / (3 + squares)  # Student's t with three degrees of freedom
+    prior[0, :shifts] *= np.repeat(steadiness, 2)
+    terms.append(_anchor(points, steadiness * np.isin(np.arange(estimate.slices), found.slice)))
     offsets = (estimate.coefficients - estimate.expected)[:, free]
     coefficients = estimate.coefficients.copy()
     fields = np.ascontiguousarray(estimate.fields[..., free])

@@ -15,7 +15,7 @@ from twin_models import template
 from twin_models.template import Label
 from twin_solvers.arrays import Floats, Ints, Mask
 from twin_solvers.flow import flow
-from twin_solvers.proximity import crossing_edges, nearest
+from twin_solvers.proximity import MovingSurface
 
 # The stiff stages cannot bend to a bad slice, so they show it up.
 _STIFF = (Stage(60, 30, 10), Stage(100, 10, 6), Stage(150, 5, 4), Stage(150, 3, 3))
@@ -81,11 +81,10 @@ def contour_distances(points: Floats, contours: Contours) -> Floats:
     surfaces = [(borders, parts.faces(*labels)) for borders, labels in _SURFACES.items()]
     septum = parts.triangles[np.isin(parts.triangles, parts.septum).all(axis=1)]
     for borders, faces in [*surfaces, ((Border.LV_EPICARDIUM,), septum)]:
-        on_surface = np.isin(contours.border, borders)
+        on_surface, surface = np.isin(contours.border, borders), MovingSurface(points[0], faces)
         for frame in np.unique(contours.frame[on_surface]):
             here = on_surface & (contours.frame == frame)
-            feet = nearest(points[frame], faces, contours.points[here])[1]
-            distances[here] = np.fmin(distances[here], np.linalg.norm(feet - contours.points[here], axis=1))
+            distances[here] = np.fmin(distances[here], surface.distances(points[frame], contours.points[here]))
     return distances
 
 
@@ -107,17 +106,17 @@ def _descend(contours: Contours, progress: Progress) -> tuple[Estimate, Mask]:
 
 
 def _carried(goals: Floats, progress: Progress) -> Floats:
-    """The template flows to the largest frame, and from each frame to the next."""
+    """The template flows to the largest frame, and from there to each of the others."""
     parts, points = atlas(), np.empty_like(goals)
     first = int(np.argmax([template.measure(frame).lv for frame in goals]))
     rest = np.column_stack([parts.points, np.ones(len(parts.points))])
-    last = rest @ np.linalg.lstsq(rest, goals[first])[0]
+    start, surface = rest @ np.linalg.lstsq(rest, goals[first])[0], MovingSurface(goals[first], parts.triangles)
     for frame in counted(np.roll(np.arange(len(goals)), -first), "Moving the surface", len(goals), progress):
         for spacing in _SPACINGS:
-            points[frame] = flow(last, goals[frame], spacing)
-            if not len(crossing_edges(points[frame], parts.triangles)):
+            points[frame] = flow(start, goals[frame], spacing)
+            if not len(surface.crossing_edges(points[frame])):
                 break
         else:
             raise TwinError(f"the walls in frame {frame} cannot be fitted without crossing. Check its contours.")
-        last = points[frame]
+        start = points[first]
     return points

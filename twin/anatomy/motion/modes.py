@@ -40,9 +40,10 @@ def modes() -> Modes:
     ]
     fields = np.concatenate([field for field, _ in local], axis=2)
     mobility = np.concatenate([np.full(field.shape[2], share) for field, share in local])
-    order = np.argsort(-np.einsum("vam,vam->m", fields, fields).round(3), kind="stable")
-    fields = np.concatenate([affine, np.stack([0.3 * inward, 0.5 * deeper, 2 * outward], axis=2), fields[..., order]], 2)
-    return Modes(fields.astype(np.float32), np.concatenate([np.full(12, 0.2), np.full(3, 0.5), mobility[order]]))
+    order = np.argsort(-np.einsum("vam,vam->m", fields, fields), kind="stable")
+    even = np.stack([0.3 * inward, 0.5 * deeper, 2 * outward], axis=2)
+    fields = np.concatenate([affine, even, fields.take(order, axis=2)], axis=2, dtype=np.float32)
+    return Modes(fields, np.concatenate([np.full(12, 0.2), np.full(3, 0.5), mobility[order]]))
 
 
 def _process(count: int, *scales: tuple[Floats, float, float]) -> Floats:
@@ -63,12 +64,16 @@ def _spread(vertices: Ints, count: int) -> Ints:
 
 
 def _each_axis(scalars: Floats) -> Floats:
-    return np.einsum("vm,ab->vamb", scalars, np.eye(3)).reshape(len(scalars), 3, -1)
+    fields = np.zeros((len(scalars), 3, 3 * scalars.shape[1]), np.float32)
+    for axis in range(3):
+        fields[:, axis, axis::3] = scalars
+    return fields
 
 
 def _along(directions: Floats, count: int, *scales: tuple[float, float]) -> Floats:
     moving = directions.any(axis=1).astype(float)
-    return directions[..., None] * _process(count, *((moving, *scale) for scale in scales))[:, None]
+    scalars = _process(count, *((moving, *scale) for scale in scales))
+    return np.multiply(directions[..., None], scalars[:, None], dtype=np.float32)
 
 
 def _into_lv() -> Floats:

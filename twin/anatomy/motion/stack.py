@@ -109,6 +109,10 @@ def survey(contours: Contours, dropped: Mask) -> Stack:
     closed = lv_bottom - 0.5 * gap > np.nanmin(levels)  # the next slice shows no cavity
     lv_tip = _filled(lv_bottom - np.minimum(0.5 * last, np.where(closed, 0.8 * gap, np.inf)))
     lv_base, rv_base = (_base(top, descent, gap) for top in (lv_top, rv_top))
+    if (valve := contours.border == Border.MITRAL_VALVE).any():
+        with np.errstate(invalid="ignore"):
+            heights = np.bincount(contours.frame[valve], contours.points[valve, 2], contours.frames)
+            lv_base = _filled(heights / np.bincount(contours.frame[valve], minlength=contours.frames))
     rv_tip = _filled(rv_bottom - gap / 2)
     return Stack(levels, gap, cavity, outside, radius, outer_radius, _widest(reach), lv_base, lv_tip, rv_base, rv_tip)
 
@@ -170,7 +174,7 @@ def _base(top: Floats, descent: Floats, gap: float) -> Floats:
     if np.isnan(top).all():
         return top
     expected = np.nanmean(top + gap / 2 + descent) - descent
-    return np.where(np.isnan(top), expected, np.clip(expected, top + 0.25 * gap, top + 0.75 * gap))
+    return np.where(np.isnan(top), expected, np.clip(expected, top + 0.3 * gap, top + 0.7 * gap))
 
 
 def _filled(values: Floats) -> Floats:

@@ -80,14 +80,16 @@ def _unfolded(points: Floats, areas: Floats) -> Rows:
     return Rows(frame, vertices, slopes, shares[frame, face] - _SMALLEST_FACE, 5 * _FIRMNESS)
 
 
-def rv_wall_rows(points: Floats, areas: Floats, normals: Floats) -> Rows:
+def rv_wall_rows(points: Floats, areas: Floats, normals: Floats, *, seen: bool) -> Rows:
     """Unless its epicardium is seen, the RV's wall has the template's thickness, and thickens as its area shrinks."""
     parts = atlas()
     area = np.linalg.norm(areas[:, np.isin(parts.triangles, parts.free_wall).all(axis=1)], axis=2).sum(axis=1)
     inner = np.flatnonzero(parts.from_horn >= 0)[::3]
     wanted = Shape().rv_wall * (area.max() / area)[:, None]
     rows = _gaps(points, inner, parts.across[inner], -normals[:, parts.across[inner]], wanted)
-    return Rows(rows.frame, rows.vertices, rows.slopes, rows.residuals, 1 / _RV_WALL_ERROR)
+    excess = rows.residuals.reshape(len(points), -1)
+    excess = excess - np.median(excess, axis=1, keepdims=True) if seen else excess
+    return Rows(rows.frame, rows.vertices, rows.slopes, excess.ravel(), 1 / _RV_WALL_ERROR)
 
 
 def volume_rows(points: Floats) -> Rows:
