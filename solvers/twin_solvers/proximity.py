@@ -12,7 +12,7 @@ _SCOUTS = 8  # one probe in this many is searched for first, and bounds the sear
 
 
 class MovingSurface:
-    """The triangles are sorted into boxes once. Answers are exact for any (node, 3) points, and quick for similar ones."""
+    """Triangles are sorted into boxes once. Answers are exact for any (node, 3) points, and quick for like ones."""
 
     def __init__(self, points: Floats, triangles: Ints) -> None:
         self._order, (_, boxes) = _build_tree(points[triangles])

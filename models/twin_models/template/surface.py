@@ -89,7 +89,7 @@ def measure(points: Array) -> Volumes:
 
 
 def rows_from_horn() -> Array:
-    """(vertex,) rows from the tip of the RV's horn: positive on its free wall, negative on the septum, NaN elsewhere."""
+    """(vertex,) rows from the tip of the RV's horn: above 0 on its free wall, below on the septum, NaN elsewhere."""
     return _layout().rows_from_horn.copy()
 
 

@@ -60,7 +60,9 @@ def atlas() -> Atlas:
     across[rv] = closest(rv, epicardium)
     inner = triangles[labels == Label.LV_ENDOCARDIUM]
     start, end = rim_of(inner).T
-    cut_face = [np.column_stack(corners) for corners in ((end, start, across[start]), (end, across[start], across[end]))]
+    cut_face = [
+        np.column_stack(corners) for corners in ((end, start, across[start]), (end, across[start], across[end]))
+    ]
     return Atlas(
         points,
         triangles,

@@ -86,18 +86,16 @@ def _anchor(points: Floats, weights: Floats) -> periodic.Rows:
     return periodic.Rows(frame, np.tile(shifts, (len(frame), 1)), slopes, residuals, 30.0)
 
 
-def improve(
-    estimate: Estimate, contours: Contours, outline: evidence.Outline, stack: Stack, stage: Stage
-) -> tuple[Estimate, evidence.Matches]:
+def improve(estimate: Estimate, given: evidence.Evidence, stage: Stage) -> tuple[Estimate, evidence.Matches]:
     """One step, and the matches that it started from."""
-    points, shifts = estimate.points(), 2 * estimate.slices
+    contours, points, shifts = given.contours, estimate.points(), 2 * estimate.slices
     areas = face_areas(points, atlas().triangles)
     normals = wall_normals(areas)
-    found = evidence.match(outline, points, normals)
+    found = evidence.match(given, points, normals)
     terms = [
         *evidence.wall_rows(found, stage.tolerance),
         *evidence.landmark_rows(contours, points, stage.tolerance),
-        *evidence.end_rows(contours, stack, points),
+        *evidence.end_rows(contours, given.stack, points),
         *tissue.limit_rows(points, areas, normals),
         tissue.rv_wall_rows(points, areas, normals, seen=Border.RV_EPICARDIUM in contours.border),
         *([tissue.volume_rows(points)] if contours.frames > 1 else []),
@@ -112,5 +110,5 @@ def improve(
     offsets = (estimate.coefficients - estimate.expected)[:, free]
     coefficients = estimate.coefficients.copy()
     fields = np.ascontiguousarray(estimate.fields[..., free])
-    coefficients[:, free] += periodic.step(terms, fields, offsets, prior, np.full(len(mobility), _DAMPING))
+    coefficients[:, free] += periodic.step(terms, fields, offsets, prior, _DAMPING)
     return replace(estimate, coefficients=coefficients), found

@@ -8,13 +8,14 @@ from scipy.spatial import KDTree
 
 from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.periodic import Rows
-from twin.anatomy.motion.stack import RV_BORDERS, Stack, cells_of, in_short_axis
+from twin.anatomy.motion.stack import RV_BORDERS, Stack, cells_of, in_short_axis, survey
 from twin.io.contours import Border, Contours
 from twin_solvers.arrays import Floats, Ints, Mask, dot
 
 UP = np.array([0.0, 0, 1])
 _CONTOUR_ERROR = 1.5  # mm, of the stretch of contour next to one vertex
 _LANDMARK_ERROR = 1.0
+_ASIDE = 10.0  # mm; a landmark this far to the side of the rim counts half
 # A fourth coordinate, in mm, keeps points to their own wall. Walls that contours confuse lie close along it.
 _WALLS = {
     Border.LV_ENDOCARDIUM: 0.0,
@@ -28,13 +29,11 @@ _VALVES = {"lv": (Border.MITRAL_VALVE, Border.AORTIC_VALVE), "rv": (Border.TRICU
 
 
 @dataclass(frozen=True)
-class Outline:
-    """The points that are matched to walls."""
-
-    points: Floats  # (point, 3)
-    wall: Floats  # (point,) the fourth coordinate
-    frame: Ints
-    slice: Ints
+class Evidence:
+    contours: Contours  # in the heart's frame
+    stack: Stack
+    matched: Ints  # (match,) the points that are matched to walls, some of them twice
+    wall: Floats  # (match,) their fourth coordinates
 
 
 @dataclass(frozen=True)
@@ -52,14 +51,13 @@ class Matches:
         return dot(self.offsets, self.normals)
 
 
-def outline_of(contours: Contours, stack: Stack) -> Outline:
+def gather(contours: Contours, dropped: Mask) -> Evidence:
     """Given RV insertions are not used: the RV's horns are taken from its own contour, which they must agree with."""
-    on_wall = np.flatnonzero(contours.border <= Border.RV_EPICARDIUM)
+    on_wall, stack = np.flatnonzero(contours.border <= Border.RV_EPICARDIUM), survey(contours, dropped)
     horns = _horns(contours, stack)
     border = np.concatenate([contours.border[on_wall], np.full(len(horns), Border.RV_INSERTION)])
-    chosen = np.concatenate([on_wall, horns])
     wall = np.array([_WALLS.get(kind, np.nan) for kind in Border])[border - 1]
-    return Outline(contours.points[chosen], wall, contours.frame[chosen].astype(int), contours.slice[chosen])
+    return Evidence(contours, stack, np.concatenate([on_wall, horns]), wall)
 
 
 def _horns(contours: Contours, stack: Stack) -> Ints:
@@ -77,7 +75,7 @@ def _targets() -> tuple[Ints, Floats]:
     """The vertices that points may be matched to, and their fourth coordinates."""
     parts = atlas()
     across_horn = np.interp(parts.from_horn[parts.rv], (-2, 2), [_WALLS[border] for border in RV_BORDERS])
-    walls = [
+    walls: list[tuple[Ints, Floats | float]] = [
         (parts.lv, _WALLS[Border.LV_ENDOCARDIUM]),
         (parts.lv_epicardium, _WALLS[Border.LV_EPICARDIUM]),
         (parts.septum, _WALLS[Border.LV_EPICARDIUM] - 2),  # where a slice shows no RV
@@ -88,18 +86,19 @@ def _targets() -> tuple[Ints, Floats]:
     return np.concatenate([v for v, _ in walls]), np.concatenate([np.broadcast_to(w, len(v)) for v, w in walls])
 
 
-def match(outline: Outline, points: Floats, normals: Floats) -> Matches:
+def match(given: Evidence, points: Floats, normals: Floats) -> Matches:
     """`points` is (frame, vertex and slice, 3)."""
     count, (targets, walls) = len(atlas().points), _targets()
-    shifted = outline.points + points[outline.frame, count + outline.slice]
+    frames, slices = given.contours.frame[given.matched], given.contours.slice[given.matched].astype(int)
+    shifted = given.contours.points[given.matched] + points[frames, count + slices]
     vertex = np.empty(len(shifted), int)
     for frame, surface in enumerate(points):
-        here = outline.frame == frame
+        here = frames == frame
         tree = KDTree(np.column_stack([surface[targets], walls]), balanced_tree=False, compact_nodes=False)
-        vertex[here] = targets[tree.query(np.column_stack([shifted[here], outline.wall[here]]))[1]]
+        vertex[here] = targets[tree.query(np.column_stack([shifted[here], given.wall[here]]))[1]]
     shape = len(points), points.shape[1] - count, count
     keys, group, sizes = np.unique(
-        np.ravel_multi_index((outline.frame, outline.slice, vertex), shape), return_inverse=True, return_counts=True
+        np.ravel_multi_index((frames, slices, vertex), shape), return_inverse=True, return_counts=True
     )
     frames, slices, vertex = np.unravel_index(keys, shape)
     means = np.column_stack([np.bincount(group, values) for values in shifted.T]) / sizes[:, None]
@@ -141,7 +140,7 @@ def landmark_rows(contours: Contours, points: Floats, tolerance: float) -> list[
         aside = np.linalg.norm(offsets[..., :2], axis=2)
         closest = np.arange(len(frames)), aside.argmin(axis=1)
         found = Matches(frames, slices, among[closest[1]], offsets[closest], offsets[closest])
-        weights = _trust(aside[closest], 2 * tolerance) ** 2 * _trust(found.offsets[:, 2], 3 * tolerance)
+        weights = _trust(aside[closest], _ASIDE) * _trust(found.offsets[:, 2], 4 * tolerance)
         rows.append(_toward(found, slice(None), UP, weights / _LANDMARK_ERROR))
     return rows
 
@@ -178,4 +177,6 @@ def _level(points: Floats, groups: Ints, levels: Floats, weights: Floats) -> Row
     """The mean height of each (group, k) set of vertices is the (frame,) level."""
     frame, vertices = np.repeat(np.arange(len(points)), len(groups)), np.tile(groups, (len(points), 1))
     slopes = np.broadcast_to(UP / groups.shape[1], (*vertices.shape, 3))
-    return Rows(frame, vertices, slopes, points[frame[:, None], vertices, 2].mean(axis=1) - levels[frame], weights[frame])
+    return Rows(
+        frame, vertices, slopes, points[frame[:, None], vertices, 2].mean(axis=1) - levels[frame], weights[frame]
+    )

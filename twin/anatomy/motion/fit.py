@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twin.anatomy.motion import evidence, screening
+from twin.anatomy.motion import screening
 from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.descent import Estimate, Stage, first_estimate, improve
+from twin.anatomy.motion.evidence import gather
 from twin.anatomy.motion.stack import find_pose, has_rv, in_frame, survey
 from twin.errors import TwinError
 from twin.io.contours import Border, Contours
@@ -90,18 +91,15 @@ def contour_distances(points: Floats, contours: Contours) -> Floats:
 
 def _descend(contours: Contours, progress: Progress) -> tuple[Estimate, Mask]:
     """The best coefficients, and the (frame, slice) cells that were left out."""
-    dropped = np.zeros((contours.frames, len(contours.names)), bool)
-    stack = survey(contours, dropped)
-    estimate, outline = first_estimate(contours, stack), evidence.outline_of(contours, stack)
+    dropped = screening.jumping(contours, survey(contours, np.zeros_like(screening.drawn(contours))))
+    given = gather(screening.without(contours, dropped), dropped)
+    estimate = first_estimate(given.contours, given.stack)
     for stage in counted(_STIFF, "Placing the template", len(_STIFF), progress):
-        estimate, found = improve(estimate, contours, outline, stack, stage)
-    dropped = screening.disagreeing(found, dropped.shape)
-    if dropped.any():
-        contours = screening.without(contours, dropped)
-        stack = survey(contours, dropped)
-        outline = evidence.outline_of(contours, stack)
+        estimate, found = improve(estimate, given, stage)
+    dropped = screening.disagreeing(contours, found, dropped)
+    given = gather(screening.without(contours, dropped), dropped)
     for stage in counted(_SUPPLE, "Fitting the template", len(_SUPPLE), progress):
-        estimate, found = improve(estimate, contours, outline, stack, stage)
+        estimate, found = improve(estimate, given, stage)
     return estimate, dropped
 
 

@@ -23,7 +23,6 @@ from twin_solvers.shell import enclosed_volume
 
 DENSITY = 1.055  # g/ml
 _WALLS = (Label.LV_ENDOCARDIUM, Label.RV_ENDOCARDIUM, Label.EPICARDIUM)
-_RESOLUTION = 1.5  # mm, of the tetrahedra that give the segments
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def measure_motion(heart: MovingHeart, segments: Ints | None = None, *, depth: f
     Pass `segments_from` the twin's tetrahedra where they exist; otherwise they are made here, which takes seconds.
     """
     parts, rest = atlas(), heart.points[heart.end_diastole]
-    segments = _own_segments(heart) if segments is None else segments
+    segments = find_segments(heart) if segments is None else segments
     faces, thickness = parts.faces(Label.LV_ENDOCARDIUM), _thickness(heart.points)
     layer = _layer(heart, depth)
     areas = np.linalg.norm(area_vectors(layer[heart.end_diastole], faces), axis=1)
@@ -120,8 +119,9 @@ def segments_from(heart: MovingHeart, nodes: Floats, segments: Ints) -> Ints:
     return segments[KDTree(nodes).query(heart.points[heart.end_diastole])[1]]
 
 
-def _own_segments(heart: MovingHeart) -> Ints:
-    mesh = meshing.mesh_surface(heart.points[heart.end_diastole], heart.triangles, _RESOLUTION, heart.labels)
+def find_segments(heart: MovingHeart, resolution: float = 1.5) -> Ints:
+    """(vertex,) as the twin's tetrahedra would give them, at a resolution in mm."""
+    mesh = meshing.mesh_surface(heart.points[heart.end_diastole], heart.triangles, resolution, heart.labels)
     found = find_ventricles(mesh, None, meshing.surface_labels(mesh))
     volume, frame = found.volume, find_frame(found.volume, found.boundary, None)
     solvers = LaplaceSolver(volume.points, volume.tets), EikonalSolver(volume.points, volume.tets, np.eye(3))

@@ -33,7 +33,7 @@ def precisions(mobility: Floats, frames: int) -> Floats:
     return 1 / (variances * min(frames, _FRAMES_APART))
 
 
-def step(terms: Sequence[Rows], fields: Floats, offsets: Floats, prior: Floats, damping: Floats) -> Floats:
+def step(terms: Sequence[Rows], fields: Floats, offsets: Floats, prior: Floats, damping: float) -> Floats:
     """The (frame, mode) change of coefficients that now lie at `offsets` from the prior's mean.
 
     The frames are coupled only by the prior, which is diagonal in harmonics. So the mean of their Hessians gives a
@@ -41,7 +41,7 @@ def step(terms: Sequence[Rows], fields: Floats, offsets: Floats, prior: Floats, 
     """
     frames = len(offsets)
     hessians, gradients = _normal_equations(terms, fields, frames)
-    diagonal = np.arange(len(damping))
+    diagonal = np.arange(offsets.shape[1])
     hessians[:, diagonal, diagonal] = hessians[:, diagonal, diagonal] * (1 + 1e-5) + damping  # covers rounding
     mean = hessians.mean(axis=0)
     factors = [linalg.cho_factor((mean + np.diag(row.astype(mean.dtype))).T, check_finite=False) for row in prior]

@@ -6,34 +6,55 @@ import numpy as np
 from scipy import ndimage
 
 from twin.anatomy.motion.evidence import Matches
-from twin.anatomy.motion.stack import has_rv
+from twin.anatomy.motion.stack import Stack, has_rv
 from twin.errors import TwinError
 from twin.io.contours import Border, Contours
 from twin_solvers.arrays import Floats, Mask
 
 MAX_FRAMES, MAX_SLICES, MAX_POINTS = 120, 200, 2_000_000
 _GROSS = 3.5  # mm; the median miss of a slice in a frame
+_FEWEST_TO_JUMP = 8  # frames; between fewer, the beat itself jumps
 _MOST_DROPPED = 1 / 3
 _WORST_FIT = 3.0  # mm; the mean distance
 
 
 def check(contours: Contours) -> None:
     sizes = contours.frames, len(contours.names), len(contours.points)
-    for size, limit, name in zip(sizes, (MAX_FRAMES, MAX_SLICES, MAX_POINTS), ("frames", "slices", "points"), strict=True):
+    for size, limit, name in zip(
+        sizes, (MAX_FRAMES, MAX_SLICES, MAX_POINTS), ("frames", "slices", "points"), strict=True
+    ):
         if size > limit:
             raise TwinError(f"the contours have {size:,} {name}; the limit is {limit:,}. Thin them out.")
     if not (np.isfinite(contours.points).all() and np.isfinite(contours.normals).all()):
         raise TwinError("a contour point or a slice's normal is NaN or infinite. Remove it.")
 
 
-def disagreeing(found: Matches, shape: tuple[int, ...]) -> Mask:
-    """(frame, slice) where most of the outline is far from a surface that fits the rest."""
-    cells, misses = np.ravel_multi_index((found.frame, found.slice), shape), np.abs(found.misses)
-    seen, dropped = np.unique(cells), np.zeros(shape, bool)
-    dropped.flat[seen] = ndimage.median(misses, cells, seen) > _GROSS
-    if dropped.sum() > _MOST_DROPPED * len(seen):
+def drawn(contours: Contours) -> Mask:
+    """(frame, slice) where there are points."""
+    cells = np.zeros((contours.frames, len(contours.names)), bool)
+    cells[contours.frame, contours.slice] = True
+    return cells
+
+
+def jumping(contours: Contours, stack: Stack) -> Mask:
+    """(frame, slice) all of each frame whose LV is unlike those on both sides of it, which no beat can do."""
+    if contours.frames < _FEWEST_TO_JUMP:
+        return np.zeros_like(drawn(contours))
+    rings = np.dstack([stack.cavity.radii, stack.outside.radii, stack.cavity.centres])
+    reach = 1 + contours.frames // 20
+    around = np.ma.masked_invalid([np.roll(rings, lag, axis=0) for lag in range(-reach, reach + 1)])
+    jumps = np.abs(np.ma.masked_invalid(rings) - np.ma.median(around, axis=0)).max(axis=2)
+    return drawn(contours) & (np.ma.median(jumps, axis=1) > _GROSS).filled(False)[:, None]
+
+
+def disagreeing(contours: Contours, found: Matches, dropped: Mask) -> Mask:
+    """Add the (frame, slice) cells where most of the outline is far from a surface that fits the rest."""
+    cells, dropped = np.ravel_multi_index((found.frame, found.slice), dropped.shape), dropped.copy()
+    seen, count = np.unique(cells), drawn(contours).sum()
+    dropped.flat[seen] = ndimage.median(np.abs(found.misses), cells, seen) > _GROSS
+    if dropped.sum() > _MOST_DROPPED * count:
         raise TwinError(
-            f"the contours are no heart: {dropped.sum()} of their {len(seen)} images disagree with any that fits the "
+            f"the contours are no heart: {dropped.sum()} of their {count} images disagree with any that fits the "
             "rest. Check the labels, and the slices' order and positions."
         )
     return dropped
@@ -59,14 +80,13 @@ def check_fit(distances: Floats) -> None:
 
 
 def describe(contours: Contours, dropped: Mask) -> list[str]:
-    drawn = np.zeros_like(dropped)
-    drawn[contours.frame, contours.slice] = True
-    whole = dropped.any(axis=1) & (dropped == drawn).all(axis=1)
-    lines = [f"Frame {frame}: its contours disagree with the other frames." for frame in np.flatnonzero(whole)]
-    for name, out, shown in zip(contours.names, dropped[~whole].T, drawn[~whole].T, strict=True):
+    cells = drawn(contours)
+    whole = dropped.any(axis=1) & (dropped == cells).all(axis=1)
+    lines = [f"frame {frame}: its contours disagree with the other frames." for frame in np.flatnonzero(whole)]
+    for name, out, shown in zip(contours.names, dropped[~whole].T, cells[~whole].T, strict=True):
         if out.any():
             frames = "" if (out == shown).all() else f", frame {', '.join(map(str, np.flatnonzero(~whole)[out]))}"
-            lines.append(f"Slice {name}{frames}: its contours lie over {_GROSS:g} mm from the heart that fits the rest.")
+            lines.append(f"{name}{frames}: its contours lie over {_GROSS:g} mm from the heart that fits the rest.")
     return lines
 
 

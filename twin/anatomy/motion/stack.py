@@ -9,7 +9,7 @@ from twin.anatomy.frame import Frame, posed
 from twin.errors import TwinError
 from twin.io.contours import Border, Contours, View
 from twin.scenario.schema import Axis
-from twin_solvers.arrays import Floats, Ints, Mask, reject, unit
+from twin_solvers.arrays import Floats, Ints, Mask, dot, reject, unit
 
 RV_BORDERS = (Border.RV_SEPTUM, Border.RV_ENDOCARDIUM)
 OUTER_BORDERS = (Border.LV_EPICARDIUM, Border.RV_SEPTUM)
@@ -89,14 +89,7 @@ def in_frame(contours: Contours, pose: Frame) -> Contours:
 def survey(contours: Contours, dropped: Mask) -> Stack:
     """The contours are in the heart's frame. Nothing is known of a (frame, slice) that is `dropped`."""
     cavity, outside = _rings(contours, Border.LV_ENDOCARDIUM), _rings(contours, *OUTER_BORDERS)
-    with np.errstate(invalid="ignore"):
-        levels = np.bincount(contours.slice, contours.points[:, 2], len(contours.names))
-        levels = levels / np.bincount(contours.slice, minlength=len(levels))
-    if contours.origins is not None:
-        normals = contours.normals
-        planes = (contours.origins * normals).sum(axis=1) / np.where(in_short_axis(contours), normals[:, 2], np.nan)
-        levels = np.where(np.isnan(levels), planes, levels)
-    levels[~in_short_axis(contours)] = np.nan
+    levels = _levels(contours)
     _check_size(cavity, outside, levels)
     gaps = np.diff(np.sort(levels[np.isfinite(cavity.radii).any(axis=0)]))
     gap = float(np.median(gaps[gaps > gaps.mean() / 3]))  # a repeated slice leaves no gap
@@ -110,9 +103,7 @@ def survey(contours: Contours, dropped: Mask) -> Stack:
     lv_tip = _filled(lv_bottom - np.minimum(0.5 * last, np.where(closed, 0.8 * gap, np.inf)))
     lv_base, rv_base = (_base(top, descent, gap) for top in (lv_top, rv_top))
     if (valve := contours.border == Border.MITRAL_VALVE).any():
-        with np.errstate(invalid="ignore"):
-            heights = np.bincount(contours.frame[valve], contours.points[valve, 2], contours.frames)
-            lv_base = _filled(heights / np.bincount(contours.frame[valve], minlength=contours.frames))
+        lv_base = _filled(_means(contours.frame[valve], contours.points[valve, 2], contours.frames))
     rv_tip = _filled(rv_bottom - gap / 2)
     return Stack(levels, gap, cavity, outside, radius, outer_radius, _widest(reach), lv_base, lv_tip, rv_base, rv_tip)
 
@@ -120,6 +111,19 @@ def survey(contours: Contours, dropped: Mask) -> Stack:
 def cells_of(contours: Contours) -> Ints:
     """(point,) its position in a flattened (frame, slice) table."""
     return contours.frame.astype(int) * len(contours.names) + contours.slice
+
+
+def _means(groups: Ints, values: Floats, count: int) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.bincount(groups, values, count) / np.bincount(groups, minlength=count)
+
+
+def _levels(contours: Contours) -> Floats:
+    short, levels = in_short_axis(contours), _means(contours.slice, contours.points[:, 2], len(contours.names))
+    if contours.origins is not None:
+        empty = short & np.isnan(levels)
+        levels[empty] = dot(contours.origins, contours.normals)[empty] / contours.normals[empty, 2]
+    return np.where(short, levels, np.nan)
 
 
 def _rings(contours: Contours, *borders: Border) -> Rings:
@@ -159,7 +163,7 @@ def _unknown(areas: Floats | None, dropped: Mask) -> Mask:
 
 
 def _ends(present: Mask, levels: Floats, gap: float, unknown: Mask) -> list[Floats]:
-    """(frame,) levels of a cavity's highest and lowest slices; NaN where the slice beyond is missing from that frame."""
+    """(frame,) levels of a cavity's highest and lowest slices; NaN where that frame lacks the slice beyond."""
     ends = []
     for way in (1, -1):
         end = np.fmax.reduce(np.where(present, way * levels, np.nan), axis=1)
@@ -197,7 +201,7 @@ def _check_size(cavity: Rings, outside: Rings, levels: Floats) -> None:
     walls = (outside.radii - cavity.radii)[outlined & np.isfinite(outside.radii)]
     if not len(walls):
         raise TwinError("the LV has no epicardial contours in the short axis. Outline both sides of its wall.")
-    if np.median(walls) < 1:
+    if np.median(walls) <= 0:
         raise TwinError("the contours are no heart: the LV's epicardium is not outside its cavity. Check the labels.")
     radius, span = _widest(cavity.radii).max(), np.ptp(levels[outlined.any(axis=0)])
     if not (_RADII[0] <= radius <= _RADII[1] and _SPANS[0] <= span <= _SPANS[1]):

@@ -45,7 +45,9 @@ def _gaps(points: Floats, first: Ints, second: Ints, directions: Floats, wanted:
     frame = np.repeat(np.arange(len(points)), directions.shape[1])
     pairs = np.stack([np.broadcast_to(end, directions.shape[:2]).ravel() for end in (first, second)], axis=1)
     gaps = dot((points[frame, pairs[:, 0]] - points[frame, pairs[:, 1]]).reshape(directions.shape), directions)
-    return Rows(frame, pairs, directions.reshape(-1, 1, 3) * np.float32([[1], [-1]]), (gaps - wanted).ravel(), 1.0)
+    return Rows(
+        frame, pairs, directions.reshape(-1, 1, 3) * np.array([[1], [-1]], np.float32), (gaps - wanted).ravel(), 1.0
+    )
 
 
 def _at_least(points: Floats, first: Ints, second: Ints, directions: Floats, least: Floats | float) -> Rows:

@@ -1,0 +1,146 @@
+"""The 4D fit against biv-me's guide points, ACDC's expert labels and a synthetic heart of known motion.
+
+`--ecg N` also takes every Nth ACDC patient to an ECG.
+"""
+
+import argparse
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pyvista as pv
+
+import twin
+from twin.anatomy.motion import contour_distances, fit_motion, measure_motion, measure_volumes
+from twin.anatomy.motion.measures import DENSITY
+from twin.anatomy.motion.stack import in_short_axis
+from twin.imaging.labels import contours_from_labels
+from twin.io.contours import Border
+from twin.io.guide_points import read_guide_points
+from validation.beating import beating, only, sliced
+from validation.common import data, print_table
+
+
+def guide_points(name="contours"):
+    return read_guide_points(data("bivme") / name).contours
+
+
+def summary(contours):
+    start = time.process_time()
+    heart = fit_motion(contours)
+    seconds, volumes = time.process_time() - start, measure_volumes(heart)
+    distances = heart.distances, heart.distances[heart.used], contour_distances(heart.points, contours)
+    return *map(np.nanmean, distances), volumes.lv.edv, volumes.lv.ef, volumes.rv.edv, volumes.lv_mass, seconds
+
+
+def by_evidence():
+    contours = guide_points()
+    return {
+        "All views (targets 1.2 mm, 174.5 ml ± 10%, 55.6 ± 5%, 10 s)": contours,
+        "No valve or apex points": only(contours, contours.border <= Border.RV_EPICARDIUM),
+        "No apex point": only(contours, contours.border != Border.APEX),
+        "Short axis alone": only(contours, in_short_axis(contours)[contours.slice]),
+        "Second subject": guide_points("contours-second-subject"),
+    }
+
+
+def left_out_in_turn(contours):
+    """Each short-axis slice's mean distance, unshifted, from the heart that is fitted without it."""
+    for number in np.flatnonzero(in_short_axis(contours)):
+        heart = fit_motion(only(contours, contours.slice != number))
+        yield (
+            contours.names[number],
+            np.nanmean(contour_distances(heart.points, only(contours, contours.slice == number))),
+        )
+
+
+def label_files(patient):
+    return sorted(patient.glob("*_gt.nii.gz"))
+
+
+def indices(lv, rv, wall):
+    return lv[0], lv[1], 100 * (1 - lv[1] / lv[0]), rv[0], rv[1], 100 * (1 - rv[1] / rv[0]), DENSITY * wall[0]
+
+
+def counted_voxels(patient):
+    images = [nibabel.load(file) for file in label_files(patient)]
+    volumes = [
+        np.bincount(np.asarray(image.dataobj).astype(int).ravel()) * np.prod(image.header["pixdim"][1:4]) / 1000
+        for image in images
+    ]
+    return indices(*np.array(volumes).T[[3, 1, 2]])
+
+
+def against_labels(hearts):
+    volumes = map(measure_volumes, hearts.values())
+    ours = np.array([indices(each.lv.volume, each.rv.volume, each.lv_wall) for each in volumes])
+    theirs = np.array([counted_voxels(patient) for patient in hearts])
+    names = "LV EDV (ml)", "LV ESV (ml)", "LV EF (%)", "RV EDV (ml)", "RV ESV (ml)", "RV EF (%)", "LV mass (g)"
+    for name, mesh, labels in zip(names, ours.T, theirs.T, strict=True):
+        error = mesh - labels
+        yield name, np.corrcoef(mesh, labels)[0, 1], error.mean(), 100 * error.mean() / labels.mean(), error.std()
+
+
+def to_ecg(heart):
+    with tempfile.TemporaryDirectory() as folder:
+        surface = pv.PolyData.from_regular_faces(heart.points[heart.end_diastole], heart.triangles)
+        surface.cell_data["wall"] = heart.labels
+        surface.save(path := Path(folder) / "heart.vtp")
+        walls = {"field": "wall", "epicardium": 1, "lv_endocardium": 2, "rv_endocardium": 3}
+        result = twin.run({"anatomy": {"surface": str(path), "surfaces": walls}})
+    return result.qrs_duration.item(), result.qrs_axis.item()
+
+
+def known_motion():
+    cycle = beating(12, tilt=0.15, bend=4)
+    for name, gap, long_axis in (("10 mm", 10, False), ("18 mm", 18, False), ("10 mm and long axis", 10, True)):
+        shifts = np.random.default_rng(0).normal(0, 3, (20, 2))
+        contours = sliced(cycle, gap, long_axis, shifts * (np.arange(20) < 11)[:, None])
+        heart = fit_motion(contours)
+        ours = measure_motion(heart)
+        truth = measure_motion(replace(heart, points=cycle, end_diastole=0), ours.vertex_segments)
+        errors = [ours.lv.edv - truth.lv.edv, ours.lv.ef - truth.lv.ef, ours.lv_mass - truth.lv_mass]
+        for strain in ("circumferential", "longitudinal", "radial"):
+            errors.append("{:.1f} ({:.1f})".format(*(getattr(each, strain).overall[6] for each in (ours, truth))))
+        yield name, np.linalg.norm(heart.points - cycle, axis=2).mean(), *errors
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ecg", type=int, metavar="N")
+    every = parser.parse_args().ecg
+    header = (
+        "Vertex error (mm)",
+        "EDV error (ml)",
+        "EF error",
+        "Mass error (g)",
+        "Circumferential",
+        "Longitudinal",
+        "Radial",
+    )
+    print_table("Synthetic heart, slices shifted by 3 mm; strain in % (truth)", ("Slices", *header), known_motion())
+    header = (
+        "Shifted (mm)",
+        "Those used (mm)",
+        "Unshifted (mm)",
+        "EDV (ml)",
+        "EF (%)",
+        "RV EDV (ml)",
+        "Mass (g)",
+        "CPU (s)",
+    )
+    print_table("biv-me", ("Contours", *header), [(name, *summary(given)) for name, given in by_evidence().items()])
+    rows = list(left_out_in_turn(guide_points()))
+    mean = "Mean (target 2.4)", np.mean([distance for _, distance in rows])
+    print_table("biv-me, short-axis slices left out in turn", ("Slice", "Distance (mm)"), [*rows, mean])
+    patients = sorted(data("acdc").glob("patient*"))
+    hearts = {patient: fit_motion(contours_from_labels(label_files(patient)).contours) for patient in patients}
+    title = f"ACDC, {len(hearts)} patients (targets: LV r 0.98, EDV bias 5%)"
+    print_table(title, ("Measure", "r", "Bias", "Bias (%)", "SD"), against_labels(hearts))
+    print(f"\nMean distance {np.mean([np.nanmean(heart.distances) for heart in hearts.values()]):.2f} mm.")
+    if every:
+        rows = ((patient.name, *to_ecg(hearts[patient])) for patient in patients[::every])
+        print_table("ACDC to an ECG", ("Patient", "QRS (ms)", "Axis (°)"), rows)
