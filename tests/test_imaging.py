@@ -11,7 +11,7 @@ from tests.phantoms import AXES, CENTRE, TO_APEX, Shape, Thresholds, images_of, 
 from twin import TwinError
 from twin.imaging.cine import contours_from_cine, segment_file
 from twin.imaging.labels import contours_from_labels
-from twin.imaging.outlines import outline, short_axis_outlines
+from twin.imaging.outlines import long_axis_outlines, outline, short_axis_outlines
 from twin.io.contours import Border, View, enclosed_area
 from validation.common import data
 
@@ -297,6 +297,14 @@ def test_what_the_segmenter_doubts_or_gets_wrong_is_left_out(study):
     assert contours.left_out[0] == "slice 7 (series 5), frames 3-4: the segmenter is unsure of it"
     assert all("all frames: its LV disagrees" in line for line in contours.left_out[1:])
     assert len(contours.left_out) == 4 and contours.slice.max() < 12
+
+
+def test_an_rv_that_runs_into_the_atrium_gives_no_tricuspid_valve():
+    labels = phantoms.plane_labels(phantoms.long_axis_plane(-10), [0])[0]
+    top, middle = np.nonzero(labels == 1)[0].min(), np.nonzero(labels == 1)[1].mean()
+    labels[(labels == 0) & (top - ROWS > -1) & (top - ROWS < 10 - 1.5 * abs(COLUMNS - middle))] = 1
+    outlines = long_axis_outlines(labels, np.array(phantoms.SPACING), np.array([1.0, 0]), four_chamber=True)
+    assert Border.TRICUSPID_VALVE not in outlines and outlines[Border.RV_ENDOCARDIUM][:, 0].min() > top
 
 
 @pytest.mark.parametrize(("affine", "pixdim"), [(AFFINE, None), (UNIT_AFFINE, PIXDIM)])

@@ -55,6 +55,8 @@ def long_axis(one: Slice, view: View, labels: Ints, confidence: Floats, stack: S
     for frame in np.flatnonzero(reasons == "").tolist():
         outlines = _outlines(labels[frame], one.plane, stack.to_apex, view)
         pieces += [(frame, *piece) for piece in _trusted(outlines, view, has_rv[frame], *bearings)]
+    lost = ~has_rv & (expected == RV).any(axis=1) & (view != View.TWO_CHAMBER)
+    reasons = np.where(lost & (reasons == ""), "its RV disagrees with the short axis", reasons)
     return Drawn(one, view, pieces, listed(one.name, reasons, np.arange(len(labels))))
 
 

@@ -31,7 +31,7 @@ def outline(mask: Mask, spacing: Floats) -> tuple[Floats, Floats]:
     points = np.column_stack([np.interp(even, along, column) for column in line.T])
     points = points if enclosed_area(points) > 0 else points[::-1]
     chords = np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0)
-    normals = unit(chords[:, ::-1] * [1, -1])
+    normals = unit(_turned(chords))
     for _ in range(4):
         lacking = mask.sum() * spacing.prod() - enclosed_area(points)
         points = points + normals * lacking / (np.linalg.norm(chords, axis=1).sum() / 2)
@@ -86,11 +86,11 @@ class _Walls:
             self.opening = _longest_run(height < height.min() + 2 * STEP)
             self.walled[self.opening] = False
         hinges = self.inner[self.opening[[0, -1]]]
-        inward = unit((hinges[1] - hinges[0])[::-1] * [1, -1])
+        inward = unit(_turned(hinges[1] - hinges[0]))
         inward *= np.sign(inward @ to_apex)
         solid = self.solid & ((self.outer - hinges[0]) @ inward > RIM)
         if self.septal.any():  # above the RV, the septum faces the atrium
-            side = np.sign((self.outer - self.inner.mean(axis=0)) @ (to_apex[::-1] * [1, -1]))
+            side = np.sign((self.outer - self.inner.mean(axis=0)) @ _turned(to_apex))
             above = self.outer @ to_apex < np.median(self.outer[self.septal] @ to_apex)
             solid &= self.septal | ~above | (side != np.sign(side[self.septal].sum()))
         yield from self._left(solid)
@@ -101,9 +101,19 @@ class _Walls:
         for points, free in self._right():
             valve = _valve_edge(points, to_apex)
             free[valve] = False
-            yield Border.RV_ENDOCARDIUM, points[free]
-            if four_chamber and len(valve) * STEP >= MIN_OPENING:
+            if four_chamber and self._spans(points[valve], points, to_apex):
                 yield Border.TRICUSPID_VALVE, points[valve[[0, -1]]]
+            elif four_chamber:  # the label has run on into the atrium, or stopped short
+                free &= ~_basal(points, to_apex)
+            yield Border.RV_ENDOCARDIUM, points[free]
+
+    def _spans(self, valve: Floats, cavity: Floats, to_apex: Floats) -> bool:
+        """Whether an edge starts at the septum and crosses most of the RV, as the tricuspid valve does."""
+        if len(valve) < 2:
+            return False
+        ends, width = valve[[0, -1]], np.ptp(cavity[_basal(cavity, to_apex)] @ _turned(to_apex))
+        at_septum = KDTree(self.outer).query(ends)[0].min() < 2 * RIM
+        return bool(at_septum and np.linalg.norm(ends[1] - ends[0]) > 0.55 * width - STEP)
 
     def _cut_edge(self, normals: Floats) -> Mask:
         """The outer points at the opening, and on the ends of the wall, which do not face away from the cavity."""
@@ -123,7 +133,8 @@ class _Walls:
         pieces, count = ndimage.label(self.labels == RV, np.ones((3, 3)))
         for piece in range(1, count + 1):
             points, normals = self._around(pieces == piece)
-            yield points, ~self._meets(WALL, points, normals) & ~self._meets(LV, points, normals)
+            if len(points):
+                yield points, ~self._meets(WALL, points, normals) & ~self._meets(LV, points, normals)
 
     def _around(self, mask: Mask) -> tuple[Floats, Floats]:
         """Where a shape runs off the image, its outline is no border."""
@@ -144,13 +155,20 @@ class _Walls:
 
 def _valve_edge(points: Floats, to_apex: Floats) -> Ints:
     """The RV has no labelled free wall to end. Its valve is the basal stretch of outline that faces the atrium."""
-    if not len(points):
-        return np.empty(0, int)
     chords = unit(np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0))
-    height = points @ to_apex
-    facing = (chords[:, ::-1] * [1, -1]) @ to_apex < -np.cos(np.radians(50))
+    facing = _turned(chords) @ to_apex < -np.cos(np.radians(50))
     facing |= np.roll(facing, 1) & np.roll(facing, -1)
-    return _longest_run(facing & (height < height.min() + 0.4 * np.ptp(height)))
+    return _longest_run(facing & _basal(points, to_apex))
+
+
+def _basal(points: Floats, to_apex: Floats) -> Mask:
+    height = points @ to_apex
+    return height < height.min() + 0.4 * np.ptp(height)
+
+
+def _turned(vectors: Floats) -> Floats:
+    """(..., 2) by a right angle: from along an outline to out of it."""
+    return vectors[..., ::-1] * [1, -1]
 
 
 def _longest_run(flags: Mask) -> Ints:

@@ -57,8 +57,10 @@ def _long_axis(labels: Ints, steps: Floats) -> Floats:
     around = ndimage.binary_dilation(cavity) & ~cavity
     bare, lined = (np.argwhere(around & side) @ steps for side in (labels != WALL, labels == WALL))
     clearance = KDTree(lined).query(bare)[0]
-    if clearance.max(initial=0) < MIN_OPENING:
-        return np.linalg.eigh(np.cov(points.T))[1][:, -1]
-    base = bare[clearance > 0.6 * clearance.max()].mean(axis=0)  # a gap in a thin wall is no valve
-    reach = np.linalg.norm(points - base, axis=1)
-    return unit(points[reach > 0.8 * reach.max()].mean(axis=0) - base)
+    if clearance.max(initial=0) > MIN_OPENING:
+        base = bare[clearance > 0.6 * clearance.max()].mean(axis=0)  # a gap in a thin wall is no valve
+        reach = np.linalg.norm(points - base, axis=1)
+        axis = points[reach > 0.8 * reach.max()].mean(axis=0) - base
+        if np.linalg.norm(axis) > MIN_OPENING:
+            return unit(axis)
+    return np.linalg.eigh(np.cov(points.T, ddof=0))[1][:, -1]
