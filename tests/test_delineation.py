@@ -169,6 +169,29 @@ def test_awkward_beats(times, heights):
     assert (found.qrs_onset, found.qrs_offset) == pytest.approx((times[0], times[heights.index(0, 1)]), abs=8)
 
 
+def test_a_steep_st_segment_does_not_lengthen_the_qrs():
+    level, rising = (measure(drawn([100, 145, 190, 330, 480], [0, -1.5, 0, top, 0])) for top in (0.1, 0.9))
+    assert rising.qrs_duration == pytest.approx(level.qrs_duration, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("times", "heights", "end"),
+    [([440, 500, 600], [0.3, 0.28, 0], 600), ([450, 480, 540, 640], [0, 0, 0.1, 0], 450)],
+    ids=["shoulder", "U wave"],
+)
+def test_the_t_wave_ends_after_a_shoulder_and_before_a_u_wave(times, heights, end):
+    ecg = drawn([100, 145, 190, 300, 380, *times], [0, 1.5, 0, 0, 0.9, *heights])
+    assert measure(ecg).t_end == pytest.approx(end, abs=30)
+
+
+def test_a_simulated_beat_reads_the_same_as_a_recording(result):
+    for name in ("sinus", "paced"):
+        case = result.sel(case=name)
+        found = beat_of(case.ecg.dropna("time").values).measures
+        assert found.qrs_duration == pytest.approx(case.qrs_duration.item(), abs=6)
+        assert found.qt_interval == pytest.approx(case.qt_interval.item(), abs=6)
+
+
 def test_simulated_qrs_spans_the_activation(result):
     for name in ("sinus", "paced"):
         case = result.sel(case=name)
@@ -190,9 +213,8 @@ def test_measures_do_not_depend_on_size_or_delay(result):
 @pytest.mark.real_data
 def test_ludb_intervals_agree_with_the_cardiologists():
     _, errors, _ = against_ludb()
-    assert np.isfinite(errors).mean() > 0.98
-    assert (np.abs(np.nanmean(errors, axis=0)) < (12, 20)).all()
-    assert (np.nanstd(errors, axis=0) < (12, 25)).all()  # the QRS target of 10 ms is not met yet
+    assert (np.abs(errors.mean(axis=0)) < (12, 20)).all()
+    assert (errors.std(axis=0, ddof=1) < (10, 25)).all()
 
 
 @pytest.mark.real_data

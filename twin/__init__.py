@@ -8,12 +8,19 @@ from twin.errors import TwinError
 if TYPE_CHECKING:
     from twin.comparison import compare
     from twin.io.results import open_result
+    from twin.measuring import measure_ecg
     from twin.pipeline import check, run
 
-__all__ = ["TwinError", "check", "compare", "open_result", "run"]
+__all__ = ["TwinError", "check", "compare", "measure_ecg", "open_result", "run"]
 
 # Imported on first use, so that `twin --help` stays quick.
-_MODULES = {"run": "pipeline", "check": "pipeline", "compare": "comparison", "open_result": "io.results"}
+_MODULES = {
+    "run": "pipeline",
+    "check": "pipeline",
+    "compare": "comparison",
+    "open_result": "io.results",
+    "measure_ecg": "measuring",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """The `twin` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -84,6 +85,32 @@ def compare(
     from twin import terminal
 
     terminal.print_comparison(twin.compare(first, second, cases=cases))
+
+
+class Beat(StrEnum):
+    dominant = "dominant"
+    ectopic = "ectopic"
+
+
+@app.command()
+def ecg(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Clinical ECGs, in any supported format.")],
+    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    plot: Annotated[Path | None, typer.Option(help="Draw the beats in a .png, .pdf or .svg file.")] = None,
+    beat: Annotated[Beat, typer.Option(help="The commonest beat, or the commonest other one.")] = Beat.dominant,
+    rate: Annotated[float | None, typer.Option(help="Samples a second, if a file does not say.")] = None,
+    unit: Annotated[str | None, typer.Option(help="mV or uV, if a file does not say.")] = None,
+    leads: Annotated[str, typer.Option(help="Their order, as in I,II,V1, if a file does not say.")] = "",
+) -> None:
+    """Measure the heart rate, QRS, QT and axis of clinical ECGs."""
+    from twin import measuring, terminal
+
+    readings = [measuring.read_beat(file, beat=beat.value, rate=rate, unit=unit, leads=leads) for file in files]
+    terminal.print_readings(readings, as_json=json)
+    for path in measuring.plot_readings(readings, plot) if plot else ():
+        print(f"Wrote {path}", file=sys.stderr)
+    if any(reading.error for reading in readings):
+        raise typer.Exit(1)
 
 
 def _overrides(settings: list[str] | None) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """What the command line prints."""
 
+import json
 import math
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -15,7 +17,18 @@ from twin.variables import HEADLINE, VARIABLES
 if TYPE_CHECKING:
     import xarray as xr
 
+    from twin.measuring import Reading
+
 _MOST_ROWS = 40
+_READING_TITLES = {
+    "heart_rate": "Rate (/min)",
+    "qrs_duration": "QRS (ms)",
+    "qt_interval": "QT (ms)",
+    "qtc": "QTc (ms)",
+    "qrs_axis": "Axis (°)",
+    "beats": "Beats",
+    "dropped": "Dropped",
+}
 
 
 @contextmanager
@@ -77,18 +90,47 @@ def print_comparison(changes: "xr.Dataset") -> None:
         print("The meshes differ, so the activation maps were not compared.")
 
 
+def print_readings(readings: Sequence["Reading"], *, as_json: bool) -> None:
+    good = [reading for reading in readings if not reading.error]
+    if as_json:
+        print(json.dumps([reading.as_json() for reading in readings], indent=2, allow_nan=False))
+    elif good:
+        rows = []
+        for reading in good:
+            for name, values in ((reading.file, reading.values), ("  the machine's own", reading.stated)):
+                rows += [[name, *(_cell(values.get(key, math.nan), ".0f") for key in _READING_TITLES)]] * bool(values)
+        _print_rows("File", _READING_TITLES.values(), rows)
+        for note in dict.fromkeys(note for reading in good for note in reading.notes):
+            files = [reading.file for reading in good if note in reading.notes]
+            print(f"Note: {'all files' if len(files) == len(readings) > 1 else ', '.join(files)}: {note}")
+    for reading in readings:
+        if reading.error:
+            print(f"Error: {reading.error}", file=sys.stderr)
+
+
 def _print_table(
     data: "xr.Dataset", columns: Mapping[str, tuple["xr.DataArray", str]], rows: int | None = _MOST_ROWS
 ) -> None:
+    cells = (
+        [str(name), *(_cell(float(values.values[index]), style) for values, style in columns.values())]
+        for index, name in enumerate(data.case.values[:rows])
+    )
+    _print_rows("Case", columns, cells)
+    if rows and data.sizes["case"] > rows:
+        print(f"and {data.sizes['case'] - rows} more cases")
+
+
+def _cell(value: float, style: str) -> str:
+    return "-" if math.isnan(value) else format(value, style)
+
+
+def _print_rows(first: str, titles: Iterable[str], rows: Iterable[list[str]]) -> None:
     table = Table(box=None, pad_edge=False)
-    table.add_column("Case", overflow="fold")
-    for title in columns:
+    table.add_column(first, overflow="fold")
+    for title in titles:
         table.add_column(title, justify="right", overflow="fold")
-    for index, name in enumerate(data.case.values[:rows]):
-        cells = ((float(values.values[index]), style) for values, style in columns.values())
-        table.add_row(str(name), *("-" if math.isnan(value) else format(value, style) for value, style in cells))
+    for row in rows:
+        table.add_row(*row)
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = console.width if console.is_terminal else 250
     console.print(table)
-    if rows and data.sizes["case"] > rows:
-        print(f"and {data.sizes['case'] - rows} more cases")

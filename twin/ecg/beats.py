@@ -7,7 +7,8 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
 from twin_solvers.arrays import Floats, Ints, Mask
 
 _REFRACTORY, _T_WAVE = 200, 450  # ms after a QRS in which there is no other, and in which its T wave may pass for one
-_P_WAVE = 320  # ms before a QRS in which a small sharp wave is atrial
+_NEAR = 330  # ms on each side of a QRS in which a much smaller wave is no beat, however sharp
+_EDGE = 20  # ms at each end of a strip, where filters leave artefacts and a beat cannot be timed
 _HALF_QRS, _SHIFT = 80, 50  # ms compared on each side of a beat's middle, and the most that a beat is moved
 _ALIKE, _UNLIKE = 0.9, 0.85  # correlations, as shares of what noise allows
 _MISFIT = 0.5  # rms, as a share of a lead's QRS
@@ -24,17 +25,24 @@ def find_beats(ecg: Floats) -> Ints:
     energy = gaussian_filter1d(np.sqrt(speed * bend), 25)
     energy = np.maximum(energy - np.quantile(energy, 0.2), 0)
     peaks = np.flatnonzero((energy == maximum_filter1d(energy, 2 * _REFRACTORY)) & (energy > 1e-9))
+    peaks = peaks[(peaks >= _EDGE) & (peaks < len(energy) - _EDGE)]
     if not len(peaks):
         return peaks
     heights = energy[peaks]
     typical = np.median(np.sort(heights)[-(len(energy) // 2000 + 1) :])  # at 30 a minute, these are all QRS
     sharpness = maximum_filter1d(bend, 100)[peaks] / maximum_filter1d(speed, 100)[peaks]
-    follows = np.append(False, np.diff(peaks) < _T_WAVE)
-    t_wave = follows & (heights < 0.6 * np.roll(heights, 1)) & (sharpness < np.roll(sharpness, 1))
+    waits, rests = np.diff(peaks, prepend=-np.inf), np.diff(peaks, append=np.inf)
+    taller, sharper = heights / np.roll(heights, 1), sharpness / np.roll(sharpness, 1)  # than the peak before
+    small = heights < 0.6 * typical
+    t_wave = (waits < _T_WAVE) & small & (taller < 0.6) & ((sharper < 1.15) | (waits < _NEAR))
+    tall_t_wave = (waits < _NEAR) & (taller < 1) & (sharper < 0.65)
+    # Every beat has its T wave, so a wave that most of them lack is an early beat.
+    delayed = peaks[heights >= 0.8 * typical][:_CANDIDATES, None] + np.minimum(waits, _T_WAVE).astype(int)
+    usual = heights < 2.5 * np.median(energy.take(delayed, mode="clip"), axis=0)
+    p_wave = (rests < _NEAR) & small & (np.roll(taller, -1) > 1 / 0.6)
     # A normal beat can be far smaller than the ectopic ones around it, but is then the sharper.
-    apart = np.diff(peaks, append=np.inf) > _P_WAVE
-    least = np.where(apart & (sharpness > 1.1 * np.median(sharpness[heights >= typical])), 0.15, 0.3) * typical
-    return peaks[(heights > least) & ~(t_wave & (heights < 0.6 * typical))]
+    sharp = (rests >= _NEAR) & (sharpness > 1.1 * np.median(sharpness[heights >= typical]))
+    return peaks[(heights > np.where(sharp, 0.15, 0.3) * typical) & ~p_wave & ~((t_wave | tall_t_wave) & usual)]
 
 
 def is_square(ecg: Floats, beats: Ints) -> Mask:

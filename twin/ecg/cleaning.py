@@ -10,7 +10,7 @@ _MAINS = (50, 60)  # Hz
 # Half the width (ms) of a sharp and of a filtered pacing spike, and how many times as steep as either flank it must be.
 # An R wave's flanks are nearly as steep as its middle.
 _SPIKES = ((9, 5), (15, 10))
-_FLANK = 12  # ms
+_FLANK, _WIDEST_PULSE = 12, 45  # ms
 _SLOWEST_SPIKE = 0.1  # mV/ms; muscle noise stays under this
 
 
@@ -43,23 +43,37 @@ def _over_a_second(values: np.ndarray) -> np.ndarray:
 
 
 def without_spikes(ecg: Floats) -> tuple[Floats, Ints]:
-    """The signal with a straight line across each pacing spike, and the times at which the spikes begin."""
-    speed = np.linalg.norm(np.diff(ecg, prepend=ecg[:, :1]), axis=0)
+    """The signal with a straight line across each pacing spike, and the times at which the spikes end."""
+    velocity = np.diff(ecg, prepend=ecg[:, :1])
+    speed = np.linalg.norm(velocity, axis=0)
     steepest = speed == maximum_filter1d(speed, 41)
-    ecg, starts = ecg.copy(), []
-    for peak in np.flatnonzero(steepest & (speed > max(_SLOWEST_SPIKE, 8 * np.median(speed)))):
-        for half, contrast in _SPIKES:
-            reach = half + _FLANK
-            near = speed[max(peak - reach, 0) : peak + reach + 1]
-            if len(near) > 2 * reach and speed[peak] > contrast * max(near[:_FLANK].mean(), near[-_FLANK:].mean()):
-                steep = peak - half + np.flatnonzero(near[_FLANK:-_FLANK] > 0.2 * speed[peak])
-                first, last = steep[0] - 5, max(steep[-1] + 4, peak + 12)  # the electrode's charge takes time to drain
-                moved = np.linalg.norm(ecg[:, first : last + 1] - ecg[:, first, None], axis=0)
-                if moved[-1] < 0.6 * moved.max():  # a spike comes back, and a step does not
-                    ecg[:, first : last + 1] = np.linspace(ecg[:, first], ecg[:, last], last - first + 1, axis=1)
-                    starts.append(steep[0])
-                break
-    return ecg, np.array(starts, int)
+    ecg, times, done = ecg.copy(), [], 0
+    for peak in np.flatnonzero(steepest & (speed > max(_SLOWEST_SPIKE, 8 * np.median(speed)))).tolist():
+        steep = _steep_part(speed, peak)
+        if peak <= done or not len(steep):
+            continue
+        first, last = steep[0] - 5, max(steep[-1] + 4, peak + 12)  # the electrode's charge takes time to drain
+        # Some recorders draw a spike as a square pulse, whose far edge undoes the near one.
+        undoing = -velocity[:, peak] @ velocity[:, last : peak + _WIDEST_PULSE] / speed[peak] ** 2
+        moved = np.linalg.norm(ecg[:, first : last + 1] - ecg[:, first, None], axis=0)
+        if moved[-1] >= 0.6 * moved.max():  # a spike comes back, and a step does not
+            if not (undoing[:-5] > 0.5).any():
+                continue
+            last += 5 + np.flatnonzero(undoing[:-5] > 0.5)[-1]
+        ecg[:, first : last + 1] = np.linspace(ecg[:, first], ecg[:, last], last - first + 1, axis=1)
+        times.append(steep[-1])
+        done = last
+    return ecg, np.array(times, int)
+
+
+def _steep_part(speed: Floats, peak: int) -> Ints:
+    """The times of a spike's edges; none if the peak is only the steepest part of a wave."""
+    for half, contrast in _SPIKES:
+        reach = half + _FLANK
+        near = speed[max(peak - reach, 0) : peak + reach + 1]
+        if len(near) > 2 * reach and speed[peak] > contrast * max(near[:_FLANK].mean(), near[-_FLANK:].mean()):
+            return peak - half + np.flatnonzero(near[_FLANK:-_FLANK] > 0.2 * speed[peak])
+    return np.zeros(0, int)
 
 
 def without_wander(ecg: Floats, knots: Ints) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from twin.ecg.averaging import Windows, middle_mean, noise_left, windows_around, without_beats
 from twin.ecg.beats import find_beats, is_square, on_time, sort_beats
@@ -18,14 +18,15 @@ from twin_solvers.arrays import Floats, Ints
 Kind = Literal["dominant", "ectopic"]
 
 _LATENCY = 60  # ms; a spike longer than this before the QRS paced the atria, or nothing
-_BRIDGE = 22  # ms; the line that replaces a spike can put the onset this much before it
+_BRIDGE = 35  # ms; the line that replaces a spike can put the onset this much before it
 _SHORTEST_STRIP = 1500  # ms; in less, mains cannot be told from the beat
-_LONE_REACH = 1000  # ms kept on each side of a recording's only beat
+_LONE_BEFORE, _LONE_AFTER = 300, 900  # ms kept around a recording's only beat
 _FLAT = 0.03  # mV peak to peak
-_CONTRAST = 4  # a QRS is at least this many times as fast as the calmer part of its strip
+_CONTRAST = 6  # a QRS is this many times as fast as the calmer part of its strip, unless the rate is high
+_SCATTER = 0.4  # and then the beats differ from their median by less than this share of it
 _NO_BEAT = "it holds no usable beat: "
 _NO_QRS = _NO_BEAT + "no whole QRS complex was found. Check the rate, and include some baseline before the beat."
-_NOISE = _NO_BEAT + "no whole QRS complex stands out from the noise. Check the rate and the electrodes' contact."
+_NOISE = _NO_BEAT + "no whole QRS complex stands out from the noise. Check the rate and the electrodes."
 _NO_ECTOPIC = "it holds no ectopic beat: no whole beat differs from the dominant one. Use `beat: dominant`."
 
 
@@ -66,13 +67,11 @@ def representative_beat(leads: dict[str, Floats], step: float, *, beat: Kind = "
     elif beat == "ectopic":
         raise TwinError(_NO_ECTOPIC)
     else:
-        before, after = min(int(found[0]), _LONE_REACH), min(ecg.shape[1] - int(found[0]), _LONE_REACH)
-        windows = Windows(found, before, after, after)
+        windows = _lone_window(ecg, int(found[0]))
         beats = windows.cut(ecg)
     median = middle_mean(beats)
     usual = windows.before + windows.after
-    _check_contrast(distinct_leads(median[:, :usual]), distinct_leads(ecg))
-    noise = noise_left(*(x[np.isfinite(ecg[:, 0]), ..., :usual] for x in (beats, median)))
+    noise = _check_not_noise(beats[..., :usual], median[:, :usual], ecg)
     median, measures, paced = _measured(median, windows, spikes)
     kept = windows.middles
     dropped = np.delete(found, np.searchsorted(found, kept - 60))
@@ -106,6 +105,14 @@ def _beats(leads: Floats) -> Ints:
     return found[~square]
 
 
+def _lone_window(ecg: Floats, middle: int) -> Windows:
+    before, after = min(middle, _LONE_BEFORE), min(ecg.shape[1] - middle, _LONE_AFTER)
+    leads = distinct_leads(ecg)
+    if qrs_bounds(ecg)[0] < 12 and np.abs(leads[:, 0] - leads[:, -1]).max() < 0.03 * np.ptp(leads, axis=1).max():
+        before += 50  # it starts from rest at the first sample, as a simulated beat does
+    return Windows(np.array([middle]), before, after, after)
+
+
 def _like_beats(ecg: Floats, found: Ints, gaps: Floats, kind: Kind) -> tuple[Floats, Windows, Floats]:
     """The strip without wander, and the windows and (12, beat, time) signals of the beats of one kind."""
     dominant, ectopic = sort_beats(distinct_leads(ecg), found)
@@ -116,8 +123,7 @@ def _like_beats(ecg: Floats, found: Ints, gaps: Floats, kind: Kind) -> tuple[Flo
     usual = windows.before + windows.after
     rough = windows.cut(ecg)[..., :usual]
     rough = middle_mean(rough - np.median(rough, axis=2, keepdims=True))
-    _check_contrast(distinct_leads(rough), distinct_leads(ecg))
-    onset = round(_onset(rough))
+    onset = round(_onset(rough, _NOISE))
     ecg = without_wander(ecg, np.minimum(timely - windows.before + onset, ecg.shape[1]))
     if kind == "dominant":
         return ecg, windows, windows.cut(ecg)
@@ -129,14 +135,19 @@ def _like_beats(ecg: Floats, found: Ints, gaps: Floats, kind: Kind) -> tuple[Flo
     return ecg, chosen, chosen.cut(without_beats(ecg, normal, dominant - windows.before + onset))
 
 
-def _check_contrast(beat: Floats, strip: Floats) -> None:
-    """Noise has peaks too, but its median beat hardly stands above the rest."""
+def _check_not_noise(beats: Floats, median: Floats, strip: Floats) -> float:
+    """The noise left in the median. Noise has peaks too, but they neither tower over the rest nor repeat."""
+    present = np.isfinite(strip[:, 0])
+    noise, count = noise_left(beats[present], median[present]), beats.shape[1]
     fast, rest = (
-        np.linalg.norm(gaussian_filter1d(leads, 7, order=1, mode="nearest"), axis=0)
-        for leads in (beat, strip[:, :30_000])
+        (gaussian_filter1d(distinct_leads(leads), 7, order=1, mode="nearest") ** 2).sum(axis=0)
+        for leads in (median, strip[:, :30_000])
     )
-    if np.ptp(beat, axis=1).max() < _FLAT or fast.max() < _CONTRAST * np.quantile(rest, 0.3):
+    towers = fast.max() > _CONTRAST**2 * np.quantile(uniform_filter1d(rest, 100), 0.2)
+    repeats = count > 3 and noise * np.sqrt(count) < _SCATTER * np.sqrt(median[present].var(axis=1).mean())
+    if np.ptp(median[present], axis=1).max() < _FLAT or not (towers or repeats):
         raise TwinError(_NOISE)
+    return noise
 
 
 def _heart_rate(beats: Ints, gaps: Floats) -> float:
@@ -150,7 +161,7 @@ def _measured(median: Floats, windows: Windows, spikes: Ints) -> tuple[Floats, M
     usual = windows.before + windows.after
     onset = _onset(median[:, :usual])
     stimulus = _stimulus(onset, spikes, windows.starts)
-    start = round(onset if stimulus is None else stimulus)
+    start = round(onset if stimulus is None else max(min(onset, stimulus - 5), 2))
     median = median - median[:, max(start - 10, 0) : start].mean(axis=1, keepdims=True)
     measures = measure(median[:, :usual], stimulus=stimulus)
     if np.isnan(measures.t_end):  # the T wave runs on to where a P wave is expected
@@ -158,10 +169,10 @@ def _measured(median: Floats, windows: Windows, spikes: Ints) -> tuple[Floats, M
     return median[:, :usual], measures, stimulus is not None
 
 
-def _onset(beat: Floats) -> float:
+def _onset(beat: Floats, refusal: str = _NO_QRS) -> float:
     onset, offset = qrs_bounds(beat)
     if not (onset >= 2 and 40 <= offset - onset <= 300):
-        raise TwinError(_NO_QRS)
+        raise TwinError(refusal)
     return onset
 
 

@@ -9,7 +9,6 @@ from twin.ecg.einthoven import limb_misfit
 from twin.ecg.leads import INDEPENDENT, LEADS
 from twin_solvers.arrays import Floats
 
-_LEAD_IN = 40  # ms
 _LIMB_MISFIT = 0.06  # beyond this, a limb lead is mislabelled or on another scale, and nothing says which
 # X, Y and Z from I, II and V1-V6: the regression of Kors et al. (1990).
 _KORS = np.array(
@@ -42,10 +41,7 @@ class Measures:
 
 def delineate(ecg: Floats) -> tuple[float, float]:
     """QRS onset and offset as they look. A simulated QRS starts at once, so its onset can look slightly negative."""
-    onset, offset = qrs_bounds(ecg)
-    if onset < _LEAD_IN:  # an onset is only found against some baseline
-        onset, offset = (bound - _LEAD_IN for bound in qrs_bounds(np.pad(ecg, ((0, 0), (_LEAD_IN, 0)), "edge")))
-    return onset, offset
+    return qrs_bounds(ecg)
 
 
 def measure(ecg: Floats, *, stimulus: float | None = None, earliest: float = 0.0) -> Measures:
@@ -56,7 +52,7 @@ def measure(ecg: Floats, *, stimulus: float | None = None, earliest: float = 0.0
     onset, offset = delineate(ecg)
     if np.isnan(onset):
         return Measures()
-    onset = max(onset, earliest) if stimulus is None else stimulus
+    onset = max(onset, earliest, 0.0) if stimulus is None else stimulus
     times = np.arange(int(onset), min(int(offset) + 2, ecg.shape[1]))
     qrs = ecg[:, times]
     areas = qrs @ np.clip(np.minimum(times - onset, offset - times) + 0.5, 0, 1)  # mV·ms, which is µV·s
