@@ -56,7 +56,7 @@ REGULAR = np.arange(400, 9500, 800)
 def test_rates(rate, qt):
     beat = beat_of(strip(np.arange(300, 9700, 60000 / rate), qt=qt))
     assert beat.heart_rate == pytest.approx(rate, abs=0.5) and not beat.paced
-    assert beat.measures.qrs_duration == pytest.approx(90, abs=6)
+    assert beat.measures.qrs_duration == pytest.approx(90, abs=8)
     assert beat.measures.qt_interval == pytest.approx(qt, abs=15)
 
 

@@ -92,7 +92,7 @@ def main():
         "Paced": np.array([label["class"].startswith("paced") for label in labels]),
     }
     rows = [summary(name, errors[chosen], times[chosen]) for name, chosen in groups.items()]
-    for method in ("dwt", "cwt", "prominence") if find_spec("neurokit2") else ():
+    for method in ("dwt", "prominence") if find_spec("neurokit2") else ():
         rows.append(summary(f"NeuroKit2, {method}", *with_neurokit(labels, method)))
     print_table(
         "LUDB, ms (targets: QRS bias 12 and SD 10, QT bias 20 and SD 25, 50 a record)",

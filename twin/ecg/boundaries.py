@@ -19,6 +19,7 @@ _NOISIEST = 0.25  # the highest share of the top speed that is put down to noise
 _BAND = 1.3  # thresholds span this factor each way
 _ONSET_LULL, _OFFSET_LULL, _T_LULL = 6, 15, 10  # ms; see _lasting
 _ONSET_FOOT, _OFFSET_FOOT, _CORNER = 5, 4, 2.9  # ms; see _to_foot
+_CLEAR, _SLACK = 3, 5  # noise, in fading speeds, up to which a corner is plain; ms allowed for each one beyond
 _NOTCH = 35  # ms; a quiet spell up to this long counts as a share of the lesser wave beside it
 _ONSET_FILL, _OFFSET_FILL = 0.25, 0.5  # that share, which is lower where a P wave may be near
 _REACH, _ST_REACH = 260, 210  # ms from the middle of the QRS in which its ends, and the ST segment, are sought
@@ -71,7 +72,8 @@ def _fall(leads: Floats, sharp: Floats, middle: int) -> float:
     # The blur that shows a slow tail also spreads a sharp corner, which the sharp signal then puts right.
     speed = _lengths(sharp - drift)
     floor = np.hypot(faded, _ABOVE_NOISE * uniform_filter1d(speed[: st.stop - lead_in], 50).min()) + 1e-12
-    return min(blurred, _to_foot(_filled(speed, _OFFSET_FILL), floor, _OFFSET_LULL, _OFFSET_FOOT))
+    slack = _SLACK * max(floor / (faded + 1e-12) - _CLEAR, 0)  # in heavy noise the sharp signal loses the tail
+    return min(blurred, _to_foot(_filled(speed, _OFFSET_FILL), floor, _OFFSET_LULL, _OFFSET_FOOT) + slack)
 
 
 def t_wave_end(ecg: Floats, onset: float, offset: float) -> float:

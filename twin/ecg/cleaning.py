@@ -1,12 +1,13 @@
 """Taking out of a recording what the heart did not put in. Signals are (lead, time) mV at 1 kHz."""
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, make_interp_spline
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
 
 from twin_solvers.arrays import Floats, Ints
 
 _MAINS = (50, 60)  # Hz
+_BLOCK = 100  # ms; whole periods of both
 # Half the width (ms) of a sharp and of a filtered pacing spike, and how many times as steep as either flank it must be.
 # An R wave's flanks are nearly as steep as its middle.
 _SPIKES = ((9, 5), (15, 10))
@@ -14,12 +15,14 @@ _FLANK, _WIDEST_PULSE = 12, 45  # ms
 _SLOWEST_SPIKE = 0.1  # mV/ms; muscle noise stays under this
 
 
-def at_one_kilohertz(values: Floats, step: float) -> Floats:
-    """Resample one lead, with straight lines across missing samples."""
-    times, known = step * np.arange(len(values)), np.isfinite(values)
-    values = np.interp(times, times[known], values[known])
-    band_limited = gaussian_filter1d(values, 0.5 / step) if step < 0.99 else values
-    return CubicSpline(times, band_limited)(np.arange(int(times[-1] + 1e-6) + 1))
+def at_one_kilohertz(leads: Floats, step: float) -> Floats:
+    """Resample one lead or several, with straight lines across missing samples."""
+    times, leads = step * np.arange(leads.shape[-1]), leads.astype(float)
+    for values in np.atleast_2d(leads):
+        known = np.isfinite(values)
+        values[~known] = np.interp(times[~known], times[known], values[known])
+    band_limited = gaussian_filter1d(leads, 0.5 / step) if step < 0.99 else leads
+    return np.ascontiguousarray(make_interp_spline(times, band_limited, axis=-1)(np.arange(int(times[-1] + 1e-6) + 1)))
 
 
 def without_mains(ecg: Floats) -> Floats:
@@ -27,19 +30,23 @@ def without_mains(ecg: Floats) -> Floats:
     length = ecg.shape[1]
     fast = ecg - uniform_filter1d(ecg, 19, mode="nearest")  # 19 ms is near one period of both frequencies
     size = maximum_filter1d(np.linalg.norm(fast, axis=0), 21)
-    calm = (size <= 1.5 * np.median(size)).astype(float)
-    weight = np.maximum(_over_a_second(calm), 0.1)
+    calm = np.pad(size <= 1.5 * np.median(size), (0, -length % _BLOCK)).reshape(-1, _BLOCK)
+    fast = np.pad(fast, ((0, 0), (0, -length % _BLOCK))).reshape(len(ecg), -1, _BLOCK)
+    weight = _BLOCK * np.maximum(_over_a_second(calm.mean(axis=1, keepdims=True)), 0.1)
+    times = np.arange(_BLOCK)
     for frequency in _MAINS:
         turn = np.pi * frequency / 1000
-        wave = np.exp(2j * turn * np.arange(length))
+        waves = np.array([np.cos(2 * turn * times), np.sin(2 * turn * times)])
         gain = 1 - np.sin(19 * turn) / (19 * np.sin(turn))  # of the high-pass filter above
-        hum = 2 * (_over_a_second(fast * (calm * wave.conj())) * (wave / weight)).real
-        ecg, fast = ecg - hum / gain, fast - hum
+        sizes = 2 * _over_a_second((fast * calm) @ waves.T) / weight  # (lead, block, wave)
+        hum = np.dstack([sizes, np.gradient(sizes, axis=1)]) @ np.vstack([waves, waves * (times / _BLOCK - 0.5)])
+        fast -= hum
+        ecg = ecg - hum.reshape(len(ecg), -1)[:, :length] / gain
     return ecg
 
 
-def _over_a_second(values: np.ndarray) -> np.ndarray:
-    return uniform_filter1d(uniform_filter1d(values, 500, mode="constant"), 500, mode="constant")
+def _over_a_second(blocks: Floats) -> Floats:
+    return uniform_filter1d(uniform_filter1d(blocks, 5, axis=-2, mode="constant"), 5, axis=-2, mode="constant")
 
 
 def without_spikes(ecg: Floats) -> tuple[Floats, Ints]:

@@ -85,7 +85,7 @@ def _cleaned(leads: dict[str, Floats], step: float) -> tuple[Floats, Ints, Float
     leads = {name: values for name, values in leads.items() if np.isfinite(values).sum() > 3}
     if not leads or step * len(next(iter(leads.values()))) < 100:
         raise TwinError(_NO_QRS)
-    recorded = np.array([at_one_kilohertz(values, step) for values in leads.values()])
+    recorded = at_one_kilohertz(np.array(list(leads.values())), step)
     if np.ptp(recorded, axis=1).max() < _FLAT:
         raise TwinError(_NO_BEAT + "every lead is flat, with no whole QRS complex. Check the unit and the cables.")
     if recorded.shape[1] >= _SHORTEST_STRIP:

@@ -91,7 +91,7 @@ def _draw_strip(axes: Axes, strip: Strip) -> None:
             x = MM_PER_MS * (beats[(beats >= start) & (beats < start + span)] - start)
             axes.plot(x, np.full(len(x), y + 8), marker, color=colour, markersize=5)
     seconds = f"{starts[0] / 1000:.0f} to {min(starts[-1] + span, length) / 1000:.0f} s"
-    marks = f"{len(strip.kept)} beats kept (●), {len(strip.dropped)} dropped (x)"
+    marks = f"beats kept (●): {len(strip.kept)}, dropped (x): {len(strip.dropped)}"
     axes.set_title(f"Lead {LEADS[lead]} after cleaning, {seconds}; {marks}", fontsize=9)
 
 
