@@ -28,6 +28,7 @@ class Elements(NamedTuple):
     metric: Floats  # (element, edge) float32 squared travel times
     starts: Ints  # see mesh.incidence
     uses: Ints
+    conducting: Mask  # which of the caller's elements these are
 
 
 class Medium(NamedTuple):
@@ -41,6 +42,7 @@ class Medium(NamedTuple):
 class Front(NamedTuple):
     times: Floats
     origins: Ints  # the source node behind each time
+    via: Ints  # the element that gave each time, counted through tetrahedra, triangles and edges; -1 for none
     curvatures: Floats  # set when a node leaves the queue
     waiting: Mask  # whether a node is in the queue
     queue: Ints
@@ -52,18 +54,20 @@ _BATCH = 112
 _A, _B, _C, _AA, _BB, _CC, _BC2, _AC2, _AB2, _TIME, _CURVATURE, _NEW_A, _NEW_B, _NEW_C, _END = range(
     0, 15 * _BATCH, _BATCH
 )
-# A second buffer holds integers: three rows of corner nodes, three of their origins, the pivot's origin, and a list.
-_TARGETS, _ORIGINS, _ORIGIN, _GAINS = 0, 3 * _BATCH, 6 * _BATCH, 7 * _BATCH
+# A second buffer holds integers: three rows of corner nodes, three of their origins, the pivot's origin, the
+# tetrahedron, and a list.
+_TARGETS, _ORIGINS, _ORIGIN, _CELL, _GAINS = 0, 3 * _BATCH, 6 * _BATCH, 7 * _BATCH, 8 * _BATCH
 _Index = np.uint64  # unsigned indices spare Numba's test for negative ones
 
 
 @inlined
-def _offer(front: Front, queued: int, node: int | np.uint32, time: Real, origin: int | np.int32) -> int:
+def _offer(front: Front, queued: int, node: int | np.uint32, time: Real, origin: int | np.int32, via: int | np.int64) -> int:
     """Take an earlier time for a node, and return the new length of the queue."""
     # Written without branches, since whether a time is earlier cannot be predicted.
     earlier = time < front.times[node]
     front.times[node] = min(time, front.times[node])
     front.origins[node] += earlier * (np.int32(origin) - front.origins[node])
+    front.via[node] += earlier * (np.int32(via) - front.via[node])
     front.queue[_Index(queued)] = node
     queued += earlier & ~front.waiting[node]
     front.waiting[node] |= earlier
@@ -122,14 +126,15 @@ def _flush(front: Front, queued: int, rows: Floats, links: Ints, count: int) -> 
             gains += rows[_Index(_NEW_A + slot)] < rows[_Index(_A + slot)] - front.tolerance
     for gain in range(gains):
         at = np.uint32(links[_GAINS + gain])
-        origin = links[_Index(_ORIGIN + at % np.uint32(_BATCH))]
-        queued = _offer(front, queued, np.uint32(links[_TARGETS + at]), rows[_NEW_A + at], origin)
+        column = at % np.uint32(_BATCH)
+        origin, cell = links[_Index(_ORIGIN + column)], links[_Index(_CELL + column)]
+        queued = _offer(front, queued, np.uint32(links[_TARGETS + at]), rows[_NEW_A + at], origin, cell)
     return queued
 
 
 @lean_kernel
 def _cross_tetrahedra(front: Front, queued: int, pivots: Ints, tets: Elements, rows: Floats, links: Ints) -> int:
-    cells, metric, starts, uses = tets
+    cells, metric, starts, uses, _ = tets
     count = 0
     for pivot in pivots:
         time, curvature, origin = front.times[pivot], front.curvatures[pivot], front.origins[pivot]
@@ -144,7 +149,7 @@ def _cross_tetrahedra(front: Front, queued: int, pivots: Ints, tets: Elements, r
                 rows[_Index(_AA + slot)] = metric[cell, _Index(edge)]
                 rows[_Index(_BC2 + slot)] = metric[cell, _Index(edge ^ 1)]
             rows[_Index(_TIME + count)], rows[_Index(_CURVATURE + count)] = time, curvature
-            links[_Index(_ORIGIN + count)] = origin
+            links[_Index(_ORIGIN + count)], links[_Index(_CELL + count)] = origin, cell
             count += 1
             if count == _BATCH:
                 queued, count = _flush(front, queued, rows, links, count), 0
@@ -152,8 +157,8 @@ def _cross_tetrahedra(front: Front, queued: int, pivots: Ints, tets: Elements, r
 
 
 @lean_kernel
-def _cross_triangles(front: Front, queued: int, pivots: Ints, triangles: Elements) -> int:
-    cells, metric, starts, uses = triangles
+def _cross_triangles(front: Front, queued: int, pivots: Ints, triangles: Elements, first: int) -> int:
+    cells, metric, starts, uses, _ = triangles
     for pivot in pivots:
         time, curvature = front.times[pivot], front.curvatures[pivot]
         for position in range(starts[pivot], starts[pivot + 1]):
@@ -165,7 +170,9 @@ def _cross_triangles(front: Front, queued: int, pivots: Ints, triangles: Element
                 aw = HALF * (aa + ww - metric[cell, corner])
                 delay = triangle_update(front.times[cells[cell, other]] - time, aa, aw, ww, curvature)
                 if time + delay < front.times[cells[cell, target]] - front.tolerance:
-                    queued = _offer(front, queued, cells[cell, target], time + delay, front.origins[pivot])
+                    queued = _offer(
+                        front, queued, cells[cell, target], time + delay, front.origins[pivot], first + cell
+                    )
     return queued
 
 
@@ -181,15 +188,15 @@ def _is_lone_end(node: int, edges: Elements, tets: Elements) -> bool:
 
 
 @lean_kernel
-def _follow_edges(front: Front, queued: int, pivots: Ints, edges: Elements, tets: Elements) -> int:
-    cells, metric, starts, uses = edges
+def _follow_edges(front: Front, queued: int, pivots: Ints, edges: Elements, tets: Elements, first: int) -> int:
+    cells, metric, starts, uses, _ = edges
     for pivot in pivots:
         for position in range(starts[pivot], starts[pivot + 1]):
             cell, end = uses[position] >> 1, uses[position] & 1
             far_end, time = cells[cell, 1 - end], front.times[pivot] + np.sqrt(metric[cell, 0])
             if time < front.times[far_end]:  # a new source
                 origin = np.int32(far_end if _is_lone_end(far_end, edges, tets) else _EXTENDED)
-                queued = _offer(front, queued, far_end, time, origin)
+                queued = _offer(front, queued, far_end, time, origin, first + cell)
     return queued
 
 
@@ -197,7 +204,7 @@ def _follow_edges(front: Front, queued: int, pivots: Ints, edges: Elements, tets
 def _start(front: Front, nodes: Ints, onsets: Floats, tets: Elements) -> int:
     queued = 0
     for source in range(len(nodes)):
-        queued = _offer(front, queued, nodes[source], onsets[source], nodes[source])
+        queued = _offer(front, queued, nodes[source], onsets[source], nodes[source], -1)
     for node in nodes:
         for use in tets.uses[tets.starts[node] : tets.starts[node + 1]]:
             cell, corner = use >> 2, use & 3
@@ -209,13 +216,15 @@ def _start(front: Front, nodes: Ints, onsets: Floats, tets: Elements) -> int:
 
 
 @kernel
-def march(medium: Medium, nodes: Ints, onsets: Floats, step: Real, until: Real) -> Floats:
-    """Arrival time at each node, NEVER where there is none. `step` is the thickness of a time slice."""
-    size = len(medium.points)
+def march(medium: Medium, nodes: Ints, onsets: Floats, step: Real, until: Real) -> tuple[Floats, Ints]:
+    """Arrival time at each node, NEVER where there is none, and `Front.via`. `step` is a time slice's thickness."""
+    size, first_triangle = len(medium.points), len(medium.tets.cells)
+    first_edge = first_triangle + len(medium.triangles.cells)
     times, queue, pivots = np.full(size, NEVER), np.empty(size + 1, np.uint32), np.empty(size + 1, np.uint32)
     front = Front(
         times,
         np.full(size, _UNREACHED, np.int32),
+        np.full(size, -1, np.int32),
         np.zeros(size, Real),
         np.zeros(size, np.bool_),
         queue,
@@ -237,7 +246,7 @@ def march(medium: Medium, nodes: Ints, onsets: Floats, step: Real, until: Real) 
             due += not later
             kept += later
         _estimate_curvatures(front, pivots[:due], medium)
-        queued = _follow_edges(front, kept, pivots[:due], medium.edges, medium.tets)
-        queued = _cross_triangles(front, queued, pivots[:due], medium.triangles)
+        queued = _follow_edges(front, kept, pivots[:due], medium.edges, medium.tets, first_edge)
+        queued = _cross_triangles(front, queued, pivots[:due], medium.triangles, first_triangle)
         queued = _cross_tetrahedra(front, queued, pivots[:due], medium.tets, rows, links)
-    return times
+    return times, front.via

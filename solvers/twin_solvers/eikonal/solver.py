@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from twin_solvers.arrays import Floats, Ints
 from twin_solvers.eikonal.local import NEVER, Real
 from twin_solvers.eikonal.march import Elements, Medium, march
+from twin_solvers.eikonal.rays import Rays, trace
 from twin_solvers.jit import kernel
 from twin_solvers.mesh import TET_EDGES, incidence
 
@@ -55,16 +56,23 @@ class EikonalSolver:
 
         A node that is never reached, or not by the time `until`, gets infinity.
         """
+        return self._march(nodes, times, until)[0]
+
+    def trace(self, nodes: ArrayLike, times: ArrayLike = 0.0) -> Rays:
+        """The same arrival times, with the rays that give their derivatives."""
+        return trace(self._medium, *self._march(nodes, times, np.inf))
+
+    def _march(self, nodes: ArrayLike, times: ArrayLike, until: float) -> tuple[Floats, Ints]:
         sources = self._cells("nodes", np.reshape(nodes, (-1, 1)), 1).ravel()
         onsets = np.broadcast_to(np.asarray(times, float), sources.shape)
         if not len(sources) or not np.isfinite(onsets).all():
             raise ValueError("give at least one source node, and a finite time for each")
         first = onsets.min()  # single precision is spent on the time since the first source
         limit = Real(min(until - first + 3 * _SLICES_PER_EDGE * self._step, NEVER))
-        since = march(self._medium, sources, (onsets - first).astype(Real), self._step, limit)
+        since, via = march(self._medium, sources, (onsets - first).astype(Real), self._step, limit)
         arrivals = since.astype(float) + first
         arrivals[(since >= NEVER) | (arrivals > until)] = np.inf
-        return arrivals
+        return arrivals, via
 
     def _cells(self, name: str, given: ArrayLike, corners: int) -> Ints:
         cells = np.asarray(given)
@@ -88,7 +96,7 @@ def _tetrahedra(points: Floats, tets: Ints, tensors: Floats) -> tuple[Elements, 
     if not conducting.all():
         tets, metric = np.compress(conducting, tets, axis=0), np.compress(conducting, metric, axis=0)
     mean_slowness = slowness[:, :6] / np.maximum(slowness[:, 6:], 1)
-    return Elements(tets, metric, *incidence(tets, len(points))), mean_slowness
+    return Elements(tets, metric, *incidence(tets, len(points)), conducting), mean_slowness
 
 
 @kernel
@@ -123,7 +131,7 @@ def _isotropic(points: Floats, cells: Ints, given_speeds: ArrayLike, kind: str) 
     cells, squared_speeds = cells[speeds > 0], speeds[speeds > 0, None] ** 2
     sides = points[np.roll(cells, 1, axis=1)] - points[np.roll(cells, 2, axis=1)]
     metric = ((sides**2).sum(axis=2) / squared_speeds).astype(Real)
-    return Elements(cells, metric, *incidence(cells, len(points)))
+    return Elements(cells, metric, *incidence(cells, len(points)), speeds > 0)
 
 
 def _typical_edge_time(metric: Floats) -> Real:
