@@ -43,10 +43,11 @@ def run(scenario: Scenario, output: Output = Path("out"), report: Report = True,
 
     with terminal.progress() as progress:
         result = twin.run(scenario, output, overrides=_overrides(settings), report=report, progress=progress)
-    from twin.io.results import REPORT, RESULT
+    from twin.io.results import CALIBRATED, REPORT, RESULT
 
     terminal.print_result(result)
-    print(f"Wrote {output / RESULT}" + (f" and {output / REPORT}" if report else ""))
+    names = [RESULT] + [CALIBRATED] * ("calibrated_scenario" in result.attrs) + [REPORT] * report
+    print("Wrote", " and ".join(str(output / name) for name in names))
 
 
 @app.command()

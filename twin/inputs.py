@@ -6,14 +6,14 @@ from pathlib import Path
 
 from twin.anatomy.electrodes import check_electrodes
 from twin.anatomy.heart import Heart, build_heart
-from twin.anatomy.lead_fields import LeadField, Skin, lead_field
+from twin.anatomy.lead_fields import LeadFields, Skin
 from twin.ecg.clinical import ClinicalBeat, representative_beat
 from twin.errors import located
 from twin.io.electrodes import read_electrodes
 from twin.io.geometry import read_points, read_skin
 from twin.io.recordings import read_recording
-from twin.progress import Progress
-from twin.scenario.schema import Electrodes, Torso
+from twin.io.signals import Signals
+from twin.progress import Progress, counted
 from twin.scenario.study import Study
 from twin_solvers.arrays import Floats
 
@@ -21,8 +21,9 @@ from twin_solvers.arrays import Floats
 @dataclass(frozen=True)
 class Inputs:
     heart: Heart
-    lead_fields: dict[tuple[Electrodes | None, Torso], LeadField]  # for the keys of each case
+    lead_fields: LeadFields
     recordings: tuple[ClinicalBeat, ...]
+    signals: tuple[Signals, ...]  # that those were taken from
     veins: Floats | None  # (point, 3) mm
     hashes: dict[str, str]  # SHA-256 of each file
     notes: tuple[str, ...]
@@ -39,7 +40,7 @@ def read_inputs(study: Study, progress: Progress) -> Inputs:
 
     anatomy, search = study.shared.anatomy, study.shared.search
     bodies = dict.fromkeys((case.settings.electrodes, case.settings.torso) for case in study.cases)
-    electrodes, skins, recordings, veins = {}, {}, [], None
+    electrodes, skins, recordings, strips, veins = {}, {}, [], [], None
     for key in dict.fromkeys(key for key, _ in bodies if key):
         with located("electrodes", key.file):
             electrodes[key] = read_electrodes(path(key.file), key.units)
@@ -49,7 +50,8 @@ def read_inputs(study: Study, progress: Progress) -> Inputs:
     for given in study.shared.clinical_ecg:
         with located("clinical_ecg", given.file):
             signals = read_recording(study.path(given.file), rate=given.rate, unit=given.unit, leads=given.leads)
-            recordings.append(representative_beat(signals.leads, signals.step))
+            recordings.append(representative_beat(signals.leads, signals.step, beat=given.beat))
+        strips.append(signals)
         files += signals.files
         notes += [f"{Path(given.file).name}: {note}" for note in signals.notes]
     heart = build_heart(study, next(iter(electrodes.values()), None), progress)
@@ -59,16 +61,14 @@ def read_inputs(study: Study, progress: Progress) -> Inputs:
     if search and search.veins:
         with located("search.veins", search.veins):
             veins = read_points(path(search.veins), heart.scale)
-    fields = {}
-    for done, (keys, torso) in enumerate(bodies):
-        progress("Solving the lead fields", done, len(bodies))
-        fields[keys, torso] = lead_field(
-            heart, anatomy, torso, electrodes[keys] if keys else None, skins.get(torso.surface or "")
-        )
+    fields = LeadFields(heart, anatomy, electrodes, skins)
+    for body in counted(bodies, "Solving the lead fields", len(bodies), progress):
+        fields[body]
     if anatomy.fibres.file:
         path(anatomy.fibres.file)
     notes += [_standard_body_note(study)] * any(keys is None for keys, _ in bodies)
-    return Inputs(heart, fields, tuple(recordings), veins, _hashes([*heart.file.files, *files]), (*heart.notes, *notes))
+    hashes = _hashes([*heart.file.files, *files])
+    return Inputs(heart, fields, tuple(recordings), tuple(strips), veins, hashes, (*heart.notes, *notes))
 
 
 def _standard_body_note(study: Study) -> str:

@@ -1,7 +1,7 @@
 """From a scenario to a result."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,7 @@ def run(
 
     Args:
         scenario: a YAML file, or a mapping with the same keys, whose paths are relative to the working folder.
-        output: a folder for `result.nc` and `report.html`. Nothing is written without it.
+        output: a folder for `result.nc`, `report.html` and a fit's `calibrated.yaml`. Nothing is written without it.
         overrides: dotted keys and their values, as with `--set`.
         report: whether the folder gets the report.
         progress: called with the current stage, its steps done and its steps in all.
@@ -46,20 +46,27 @@ def run(
     from twin.dataset import assemble
     from twin.io import results
     from twin.simulation import Simulator, on_all_cores
+    from twin.studies.calibration.calibrated import calibrate
     from twin.studies.search import run_search
 
     with _working_on(study):
-        inputs = _read(study, progress)
+        study, inputs = _read(study, progress)
     if output is not None:
         results.prepare(Path(output))
     with _working_on(study):
         simulator, search = Simulator(inputs), study.shared.search
-        findings = run_search(study, search, simulator, progress) if search else None
-        outcomes = counted(on_all_cores(simulator.simulate, study.cases), "Simulating", len(study.cases), progress)
-        result = assemble(study, inputs, outcomes, findings)
+        calibrated = calibrate(study, simulator, progress)
+        fitted = calibrated.study if calibrated else study
+        findings = run_search(fitted, search, simulator, progress, calibrated) if search else None
+        outcomes = calibrated.outcomes() if calibrated else on_all_cores(lambda c: [simulator.simulate(c)], study.cases)
+        result = assemble(
+            fitted, inputs, counted(outcomes, "Simulating", len(study.cases), progress), findings, calibrated
+        )
     if output is not None:
         progress("Writing", 0, 0)
-        writers = {results.RESULT: lambda path: results.write_result(result, path)}
+        writers: dict[str, Callable[[Path], object]] = {results.RESULT: lambda path: results.write_result(result, path)}
+        if calibrated:
+            writers[results.CALIBRATED] = lambda path: path.write_text(calibrated.scenario(Path(output)), "utf-8")
         if report:
             from twin.report.page import write_report
 
@@ -72,13 +79,13 @@ def check(scenario: Source, *, overrides: Mapping[str, Any] | None = None, progr
     """Raise any TwinError that `run` would, without computing ECGs. Returns lines that describe the study."""
     study = load(scenario, overrides)
     from twin.simulation import Simulator
+    from twin.studies.calibration.calibrated import check_cases
     from twin.studies.search import run_search
 
     with _working_on(study):
-        inputs = _read(study, progress)
+        study, inputs = _read(study, progress)
         simulator = Simulator(inputs)
-        for case in counted(study.cases, "Checking the cases", len(study.cases), progress):
-            simulator.excite(case)
+        check_cases(study, simulator, progress)
         if study.shared.search:
             run_search(study, study.shared.search.model_copy(update={"sites": 1}), simulator, silent)
     volume = inputs.heart.volume
@@ -93,20 +100,23 @@ def _working_on(study: Study) -> Iterator[None]:
         yield
 
 
-def _read(study: Study, progress: Progress) -> "Inputs":
+def _read(study: Study, progress: Progress) -> tuple[Study, "Inputs"]:
     from twin.inputs import read_inputs
+    from twin.studies.recorded import as_recorded
 
     inputs = read_inputs(study, progress)
+    study, fitted = as_recorded(study, inputs), any(recording.calibrate for recording in study.shared.clinical_ecg)
     rhythms = [(case.settings.rhythm, case.settings.solver.duration) for case in study.cases]
     longest = max(last + (r.beats - 1) * 60_000 / r.heart_rate + sum(r.extrastimuli) for r, last in rhythms)
     frames, beats = (
         longest / study.vm_step if study.vm_step else 0,
         max(r.beats + len(r.extrastimuli) for r, _ in rhythms),
     )
-    size = len(study.cases) * (4 * (4 + beats + frames) * len(inputs.heart.file.points) + len(inputs.heart.volume.tets))
+    maps = 4 + beats + frames + fitted * (3 + study.shared.calibration.members)
+    size = len(study.cases) * (4 * maps * len(inputs.heart.file.points) + len(inputs.heart.volume.tets))
     if size > MAX_RESULT_BYTES:
         key, remedy = ("solver.vm_step", "a longer step or fewer cases") if frames else ("cases", "fewer cases")
         raise TwinError(
             f"{key}: the result would take {size / 1e9:.0f} GB of {MAX_RESULT_BYTES / 1e9:.0f} allowed. Use {remedy}."
         )
-    return inputs
+    return study, inputs

@@ -8,20 +8,20 @@ from functools import lru_cache, partial
 from typing import TypeVar
 
 import numpy as np
+from scipy import fft
 from scipy.ndimage import gaussian_filter1d
 
-from twin.anatomy.lead_fields import LeadField
 from twin.ecg.leads import twelve_leads
 from twin.ecg.measures import Measures, measure
 from twin.errors import located
 from twin.inputs import Inputs
 from twin.physiology import stimuli
 from twin.physiology.activation import Activation, activate
-from twin.physiology.conduction import Pathways, build_pathways
-from twin.physiology.purkinje import Tree, grow_tree
+from twin.physiology.conduction import Pathways, Wiring
+from twin.physiology.purkinje import Tree
 from twin.physiology.repolarization import durations
 from twin.scar.tissue import Tissue, classify
-from twin.scenario.schema import Conduction, Conductivities, Electrodes, Scar, Settings, Solver, Torso
+from twin.scenario.schema import Conductivities, Electrodes, Scar, Settings, Solver, Torso
 from twin.scenario.study import Case
 from twin_solvers.arrays import Floats
 from twin_solvers.cells import REST_MV, SAMPLE, MitchellSchaeffer, action_potentials
@@ -41,10 +41,15 @@ Product = TypeVar("Product")
 class Conductor:
     """The intracellular space of one tissue, and how the electrodes see it."""
 
-    muscle: Floats  # (node,) mm³ that carries current
+    stiffness: Stiffness
     smoother: Smoother
     weights: Floats  # (node, 8) for I, II and V1-V6
     folded_weights: Floats
+
+    @property
+    def muscle(self) -> Floats:
+        """(node,) mm³ that carries current."""
+        return self.stiffness.masses
 
     def beat(self, activation: Floats, apd: Floats, solver: Solver) -> Beat:
         cells = action_potentials(MitchellSchaeffer(float(solver.cell.tau_in), float(solver.cell.tau_out)))
@@ -60,7 +65,6 @@ class Conductor:
 class Outcome:
     tissue: Tissue
     tree: Tree
-    body: LeadField
     beats: list[Activation]
     muscle: Floats  # (node,) mm³ of excitable muscle
     repolarization: Floats  # (node,) ms from the start of the last beat
@@ -76,15 +80,12 @@ class Simulator:
         self.inputs, self.heart = inputs, inputs.heart
         self._graph = EdgeGraph.of(self.heart.volume.points, self.heart.volume.tets)
         recent = lru_cache(CORES + 2)
-        self._tree = recent(partial(grow_tree, self.heart))
-        self._tissue, self._pathways, self._conductor = (
-            recent(self._classify),
-            recent(self._connect),
-            recent(self._assemble),
-        )
+        self._tissue = recent(partial(classify, self.heart))
+        self._pathways = recent(Wiring(self.heart, self._tissue, CORES + 2).pathways)
+        self._conductor = recent(self._assemble)
 
-    def tissue(self, settings: Settings) -> Tissue:
-        return self._tissue(_in_effect(settings.scar))
+    def tissue(self, scar: Scar) -> Tissue:
+        return self._tissue(_in_effect(scar))
 
     def pathways(self, settings: Settings) -> Pathways:
         return self._pathways(_in_effect(settings.scar), settings.conduction)
@@ -96,7 +97,7 @@ class Simulator:
         )
 
     def resting_apd(self, settings: Settings) -> Floats:
-        return durations(self.heart, self.tissue(settings), settings.repolarization)
+        return durations(self.heart, self.tissue(settings.scar), settings.repolarization)
 
     def excite(self, case: Case) -> list[Activation]:
         """The part of a case that can find fault with the scenario."""
@@ -112,10 +113,13 @@ class Simulator:
                 pathways, beats, self.resting_apd(settings), rhythm.heart_rate, settings.repolarization.restitution
             )
 
-    def simulate(self, case: Case) -> Outcome:
-        """Cells return to rest between beats, so a train's Vm and ECG are the sums of its beats'."""
+    def simulate(self, case: Case, conductor: Conductor | None = None, *, maps: bool = True) -> Outcome:
+        """Cells return to rest between beats, so a train's Vm and ECG are the sums of its beats'.
+
+        Without `maps` there are no repolarisation times and no Vm. A `conductor` stands in for the case's own.
+        """
         settings, solver = case.settings, case.settings.solver
-        activations, conductor = self.excite(case), self.conductor(settings)
+        activations, conductor = self.excite(case), conductor or self.conductor(settings)
         beats = {i: conductor.beat(a.times, a.apd, solver) for i, a in enumerate(activations) if a.captured}
         traces = {i: conductor.voltages(beat, solver.duration) for i, beat in beats.items()}
         offsets = [round(activation.start / SAMPLE) for activation in activations]
@@ -123,8 +127,8 @@ class Simulator:
         voltages = np.zeros((traces[0].shape[0], max(*ends, offsets[-1] + int(solver.duration / SAMPLE))))
         for i, trace in traces.items():
             voltages[:, offsets[i] : offsets[i] + trace.shape[1]] += trace
-        ecg, vm = record(voltages, solver.lowpass), None
-        if solver.vm_step:
+        ecg, vm = recorded(voltages, settings), None
+        if solver.vm_step and maps:
             times = solver.vm_step * np.arange((ecg.shape[1] - 1) // solver.vm_step + 1)
             vm = np.full((len(conductor.muscle), len(times)), REST_MV, np.float32)
             for i, beat in beats.items():
@@ -134,26 +138,18 @@ class Simulator:
             np.maximum(vm, REST_MV, out=vm)  # the smoothing can undershoot beside a steep front
         last = beats.get(len(activations) - 1)
         return Outcome(
-            self.tissue(settings),
+            self.tissue(settings.scar),
             self.pathways(settings).tree,
-            self.inputs.lead_fields[settings.electrodes, settings.torso],
             activations,
             conductor.muscle,
-            last.repolarization_times() if last else np.full(len(conductor.muscle), np.nan),
+            last.repolarization_times() if last and maps else np.full(len(conductor.muscle), np.nan),
             ecg,
             [
-                measure(record(traces[i], solver.lowpass), earliest=a.times.min()) if a.captured else Measures()
+                measure(recorded(traces[i], settings), earliest=a.times.min()) if a.captured else Measures()
                 for i, a in enumerate(activations)
             ],
             vm,
         )
-
-    def _classify(self, scar: Scar) -> Tissue:
-        return classify(self.heart, scar)
-
-    def _connect(self, scar: Scar, conduction: Conduction) -> Pathways:
-        tree = self._tree(conduction.purkinje, conduction.fascicles, conduction.block)
-        return build_pathways(self.heart, self._tissue(scar), tree, conduction)
 
     def _assemble(
         self, scar: Scar, sigma: Conductivities, smoothing: float, electrodes: Electrodes | None, torso: Torso
@@ -163,7 +159,7 @@ class Simulator:
         stiffness = Stiffness.assemble(self._graph, tensors)
         smoother = Smoother(stiffness, smoothing, sigma.fibre)
         weights = lead_weights(stiffness, self.inputs.lead_fields[electrodes, torso].values)
-        return Conductor(stiffness.masses, smoother, weights, smoother.fold(weights))
+        return Conductor(stiffness, smoother, weights, smoother.fold(weights))
 
 
 def on_all_cores(work: Callable[[Job], Product], jobs: Iterable[Job]) -> Iterator[Product]:
@@ -176,6 +172,18 @@ def record(voltages: Floats, lowpass: float) -> Floats:
     """What an ECG machine with a bandwidth in Hz stores at 1 kHz: (12, time), from the solver's (8, sample)."""
     width = 1000 * np.sqrt(np.log(2)) / (2 * np.pi * lowpass)  # ms; a Gaussian neither rings nor delays
     return twelve_leads(gaussian_filter1d(voltages, width / SAMPLE, mode="constant")[:, :: round(1 / SAMPLE)])
+
+
+def recorded(voltages: Floats, settings: Settings) -> Floats:
+    """The same through both of a case's filters, with the level before the beat as zero."""
+    ecg, corner = record(voltages, settings.solver.lowpass), settings.solver.highpass
+    if not corner:
+        return ecg
+    # The filter has no phase shift, and the beat comes round at the heart rate.
+    cycle = max(round(60_000 / settings.rhythm.heart_rate), ecg.shape[1])
+    squares = fft.rfftfreq(cycle, 0.001) ** 2
+    drift = fft.irfft(fft.rfft(ecg, cycle) * corner**2 / (squares + corner**2), cycle)[:, : ecg.shape[1]]
+    return ecg - drift + drift[:, :1]
 
 
 def _in_effect(scar: Scar) -> Scar:

@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import progress as bars
@@ -72,8 +73,34 @@ def print_result(result: "xr.Dataset") -> None:
             best = ranked.isel(site=int(ranked.search_rank.argmin("site")))
             segment, delay = int(best.aha_segment[best.site_node]), float(best.search_best_vv_delay)
             print(f"Best LV site in {case}: node {int(best.site_node)}, segment {segment}, VV delay {delay:g} ms")
+            if "search_win_share" in best:
+                print(f"  It is the best of the leading sites on {float(best.search_win_share):.0%} of the ensemble.")
+    if "recording" in result.dims:
+        _print_agreement(result)
     for note in result.attrs["notes"].splitlines()[:_MOST_ROWS]:
         print(f"Note: {note}")
+
+
+def _print_agreement(result: "xr.Dataset") -> None:
+    from twin.ecg.leads import INDEPENDENT
+
+    for index, keys in enumerate(json.loads(result.attrs["scenario"])["clinical_ecg"]):
+        pairs = result.isel(recording=index, case=result.clinical_case.values[index] == 1, lead=INDEPENDENT)
+        verdict = (
+            f"a {result.fit_quality.flag_meanings.split()[int(pairs.fit_quality)]} fit"
+            if keys["calibrate"]
+            else "not fitted"
+        )
+        print(f"\nAgainst {Path(keys['file']).name} ({verdict}):")
+        columns = {
+            "r, QRS": (pairs.clinical_qrs_correlation.mean("lead"), ".3f"),
+            "r, beat": (pairs.clinical_beat_correlation.mean("lead"), ".3f"),
+            "Error (%)": (pairs.clinical_relative_error, ".0f"),
+            "Δ QRS (ms)": (pairs.qrs_duration_error, "+.0f"),
+            "Δ QT (ms)": (pairs.qt_interval_error, "+.0f"),
+            "Δ Axis (°)": (pairs.qrs_axis_error, "+.0f"),
+        }
+        _print_table(pairs, columns)
 
 
 def print_comparison(changes: "xr.Dataset") -> None:

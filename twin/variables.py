@@ -10,6 +10,7 @@ class Variable(NamedTuple):
 
 
 ECG_MEASURES = ("qrs_duration", "qt_interval", "qrs_axis", "qrs_area")
+MEMBER_MEASURES = ("qrs_duration", "qrs_axis", "qrs_area", "total_activation_time", "lv_activation_sd")
 # The measures that tables show, with their headings.
 HEADLINE = {
     "qrs_duration": "QRS",
@@ -98,4 +99,30 @@ VARIABLES = {
     "clinical_qrs_area": Variable("recording", "µVs", "QRS area of the recorded beat"),
     "clinical_qt_interval": Variable("recording", "ms", "QT interval of the recorded beat"),
     "clinical_qrs_axis": Variable("recording", "°", "Frontal QRS axis of the recorded beat"),
+    "clinical_lag": Variable("case recording", "ms", "The simulated time that the recording's QRS onset is aligned to"),
+    "clinical_qrs_correlation": Variable("case recording lead", "", "Correlation with the recording over the QRS"),
+    "clinical_beat_correlation": Variable(
+        "case recording lead", "", "Correlation from the QRS onset to the T wave's end"
+    ),
+    "clinical_rms_error": Variable("case recording lead", "mV", "RMS difference from the recording over the beat"),
+    "clinical_relative_error": Variable(
+        "case recording", "%", "That, over I, II and V1-V6, beside the recording's RMS"
+    ),
+    "qrs_duration_error": Variable("case recording", "ms", "Simulated minus recorded"),
+    "qt_interval_error": Variable("case recording", "ms", "Simulated minus recorded"),
+    "qrs_axis_error": Variable("case recording", "°", "Simulated minus recorded"),
+    "fit_quality": Variable("recording", "", "0 not fitted, 1 poor, 2 fair, 3 good"),
+    "fitted_value": Variable("member parameter", "", "Each fitted number, in its key's unit; member 0 is the best fit"),
+    "activation_time_sd": Variable("case node", "ms", "Standard deviation of activation time over the ensemble"),
+    "activation_time_low": Variable("case node", "ms", "Lower end of the ensemble's 90% interval"),
+    "activation_time_high": Variable("case node", "ms", "Upper end of the ensemble's 90% interval"),
+    "member_activation_time": Variable("case member node", "ms", "Activation time on each member"),
+    "member_ecg": Variable("case member lead time", "mV", "The 12 leads of each member"),
+    "member_qrs_correlation": Variable("case member recording", "", "Mean over I, II and V1-V6, for each member"),
+    "search_win_share": Variable("case site", "", "Share of the members on which the site is the best of the leaders"),
+    "search_member_loss": Variable("case member", "", "How far the best site falls short on a member, in `rank_by`"),
+}
+VARIABLES |= {
+    f"member_{name}": Variable("case member", VARIABLES[name].unit, f"`{name}` of each member")
+    for name in MEMBER_MEASURES
 }

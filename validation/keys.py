@@ -101,7 +101,7 @@ def trials(folder):
         "clinical_ecg.0.case": (clinical | two, "b"),
         "clinical_ecg.0.rate": (clinical, 800),
         "clinical_ecg.0.unit": (clinical, "uV"),
-        "clinical_ecg.0.leads": (clinical, list(reversed(LEADS))),
+        "clinical_ecg.0.leads": (clinical, [*LEADS[:10], "V6", "V5"]),
         "reference": (COARSE | two, "b"),
         "pacing.0.at": (COARSE | {"pacing": [{"site": "lv_lateral"}]}, -20),
         "pacing.0.radius": (COARSE | {"pacing": [{"site": "lv_lateral"}]}, 8),

@@ -33,6 +33,15 @@ def distance_to_segment(points: Floats, start: Floats, end: Floats) -> Floats:
     return np.linalg.norm(points - start - along[:, None] * direction, axis=1)
 
 
+def spread_out(points: Floats, count: int, first: int) -> Ints:
+    """Up to `count` of the (point, 3) positions, each as far as can be from those before."""
+    chosen, gaps = [first], np.full(len(points), np.inf)
+    while len(chosen) < min(count, len(points)):
+        gaps = np.minimum(gaps, np.linalg.norm(points - points[chosen[-1]], axis=1))
+        chosen.append(int(gaps.argmax()))
+    return np.array(chosen)
+
+
 def finite_or_nan(values: Floats) -> Floats:
     """Solvers say "never" with infinity, and results with NaN."""
     return np.where(np.isfinite(values), values, np.nan)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from twin_solvers.arrays import Floats
+from twin_solvers.arrays import Floats, Ints
 from twin_solvers.cells import REST_MV, SAMPLE, SPAN_MV, ActionPotentials, recovery_times
 from twin_solvers.jit import kernel
 from twin_solvers.smoothing import COLUMNS, Smoother
@@ -90,4 +90,25 @@ def _bin(weights: Floats, rows: Floats, starts: Floats, row_count: int, span: in
                     share = np.float32((1 - abs(rows[node] - r)) * (1 - abs(starts[node] - s)))
                     for lead in range(weights.shape[1]):
                         bins[r, s, lead] += share * weights[node, lead]
+    return bins
+
+
+@kernel
+def bin_by_activation(weights: Floats, starts: Floats, span: int, groups: Ints, count: int, factors: Floats) -> Floats:
+    """(count + factor, span, lead) sums of the (node, lead) weights by activation time, for derivatives of the QRS.
+
+    The first `count` rows each sum one group of nodes. The others sum all nodes, times a column of their `factors`.
+    `starts` are counted in bins, and nodes outside the span are left out.
+    """
+    bins = np.zeros((count + factors.shape[1], span, weights.shape[1]), np.float32)
+    for node in range(len(weights)):
+        if 0 <= starts[node] < span - 1:
+            start = int(starts[node])
+            late = np.float32(starts[node] - start)
+            for column in range(-1, factors.shape[1]):
+                row = groups[node] if column < 0 else count + column
+                factor = np.float32(1) if column < 0 else factors[node, column]
+                for lead in range(weights.shape[1]):
+                    bins[row, start, lead] += (factor - factor * late) * weights[node, lead]
+                    bins[row, start + 1, lead] += factor * late * weights[node, lead]
     return bins

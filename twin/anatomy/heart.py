@@ -22,6 +22,7 @@ from twin.scenario.study import Study
 from twin_solvers.arrays import Floats, Ints
 from twin_solvers.eikonal import EikonalSolver
 from twin_solvers.laplace import LaplaceSolver
+from twin_solvers.mesh import cell_means
 
 _COARSE = 4.0  # mm; the cube root of the volume for each node
 
@@ -50,6 +51,12 @@ class Heart(Structure):
     def ruler(self) -> EikonalSolver:
         """Gives distances through the muscle, in mm."""
         return _ruler(self.volume)
+
+    @cached_property
+    def seam(self) -> Floats:
+        """(cell,) 1 in the middle of the septum, where the two ventricles' muscle meets, and 0 far from it."""
+        at = self.coordinates
+        return cell_means(self.volume.tets, at.septalness * (1 - at.transmural) ** 2).astype(np.float32)
 
 
 def build_heart(study: Study, electrodes: Floats | None = None, progress: Progress = silent) -> Heart:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from twin.anatomy import torso
 from twin.anatomy.electrodes import axes_of
@@ -12,7 +13,7 @@ from twin.anatomy.heart import Heart
 from twin.anatomy.surfaces import ENDOCARDIA, Boundary, Surface, rim_of
 from twin.cache import cached
 from twin.ecg.leads import ELECTRODES, independent_leads
-from twin.errors import located
+from twin.errors import TwinError, located
 from twin.scenario import schema
 from twin_solvers.arrays import Floats, Ints, unit
 from twin_solvers.distance import SignedDistance
@@ -45,8 +46,22 @@ class Skin:
 class LeadField:
     values: Floats  # (node, 8) for I, II and V1-V6
     electrodes: Floats  # (9, 3) mm, in the heart's frame
-    axes: Floats  # rows: the patient's left, back and head
     outline: Floats  # (level, turn, 3) mm: rings of the skin, for drawing
+
+
+@dataclass
+class LeadFields(dict[tuple[schema.Electrodes | None, schema.Torso], LeadField]):
+    """One heart's lead field for the keys of each case, solved when it is first asked for."""
+
+    heart: Heart
+    anatomy: schema.Anatomy
+    electrodes: dict[schema.Electrodes, Floats]
+    skins: dict[str, Skin]
+
+    def __missing__(self, body: tuple[schema.Electrodes | None, schema.Torso]) -> LeadField:
+        file, keys = body
+        electrodes, skin = self.electrodes[file] if file else None, self.skins.get(keys.surface or "")
+        return self.setdefault(body, lead_field(self.heart, self.anatomy, keys, electrodes, skin))
 
 
 def lead_field(
@@ -73,15 +88,24 @@ def solve(
             body = torso.measured_body(
                 outer, (electrodes - centre) @ axes.T, SignedDistance(vertices, skin.triangles), vertices
             )
+    # The body is built around the heart as given, and the heart then moves within it.
+    turn = Rotation.from_rotvec(keys.heart_rotation, degrees=True).as_matrix()
+    points, outer = (positions @ turn.T + keys.heart_shift for positions in (points, outer))
+    moved, hull = any(keys.heart_rotation + keys.heart_shift), torso.around(outer)
+    if moved and hull(body.electrodes).min() < 0:
+        raise TwinError("torso.heart_shift: with the rotation, it puts the heart on an electrode. Move it less.")
     inner = np.array([outer.min(axis=0), outer.max(axis=0)])
     grid, sigma = Grid.graded(inner, body.bounds, SPACING), keys.conductivity
-    level, hull = body.skin(grid.points), torso.around(outer)
+    level = np.minimum(body.skin(grid.points), hull(grid.points) - SPACING) if moved else body.skin(grid.points)
     blood = _blood(replace(boundary, points=points), grid.points, hull(grid.points))
     lungs = np.maximum(torso.lungs(body, hull, grid.points, level), SPACING - blood)
     conductivity = grid.conductivities(level, sigma.torso, [(lungs, sigma.lung), (blood, sigma.blood)])
     potentials = solve_potentials(grid, conductivity, body.electrodes, independent_leads(np.eye(len(ELECTRODES))))
-    placed = body.electrodes @ axes + centre if electrodes is None else electrodes
-    return LeadField(grid.interpolation(points) @ potentials, placed, axes, _rings(body) @ axes + centre)
+    if electrodes is None or moved:
+        given = body.electrodes if electrodes is None else (electrodes - centre) @ axes.T
+        electrodes = (given - keys.heart_shift) @ turn @ axes + centre
+    outline = (_rings(body) - keys.heart_shift) @ turn @ axes + centre
+    return LeadField(grid.interpolation(points) @ potentials, electrodes, outline)
 
 
 def _blood(boundary: Boundary, points: Floats, hull: Floats) -> Floats:

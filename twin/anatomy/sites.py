@@ -57,6 +57,20 @@ def locate(heart: Heart, site: Site) -> int:
     return _nearest(heart, nodes, site.apicobasal, site.rotational, at.transmural[nodes] - transmural)
 
 
+def describe(heart: Heart, node: int) -> str:
+    """A node's place in words."""
+    at = heart.coordinates
+    level = ("apical", "mid", "basal")[int(np.digitize(at.apicobasal[node], (0.4, 0.7)))]
+    if not at.in_lv_wall[node]:
+        return f"in the {level} free wall of the RV"
+    layers = (
+        ("LV side", "middle", "RV side") if at.septalness[node] > 0.5 else ("endocardium", "mid-wall", "epicardium")
+    )
+    return (
+        f"in AHA segment {heart.node_segments[node]}, at its {layers[int(np.digitize(at.depth[node], (0.33, 0.67)))]}"
+    )
+
+
 def _layer(nodes: Ints, level: Floats, wanted: float) -> Ints:
     """A site asked for on a surface lies exactly on it."""
     return nodes[level[nodes] == wanted] if wanted in (0, 1) else nodes

@@ -10,7 +10,7 @@ import xarray as xr
 from twin.errors import TwinError, located
 
 FORMAT_VERSION = 1
-RESULT, REPORT = "result.nc", "report.html"
+RESULT, REPORT, CALIBRATED = "result.nc", "report.html", "calibrated.yaml"
 
 
 def open_result(path: str | os.PathLike[str]) -> xr.Dataset:

@@ -9,7 +9,7 @@ from twin.physiology import restitution
 from twin.physiology.conduction import Pathways
 from twin.physiology.stimuli import Source
 from twin.scenario.schema import Restitution
-from twin_solvers.arrays import Floats
+from twin_solvers.arrays import Floats, Ints
 from twin_solvers.eikonal import EikonalSolver
 
 _PURKINJE_APD = 1.1  # over the APD of the muscle beside it
@@ -44,9 +44,23 @@ class Activation:
         return bool(np.isfinite(self.times).any())
 
 
-def spread(solver: EikonalSolver, sources: list[Source]) -> Floats:
+def firing(sources: list[Source]) -> tuple[Ints, Floats]:
+    """The nodes that the sources fire, and when."""
     onsets = np.concatenate([np.full(len(source.nodes), source.time) + source.lags for source in sources])
-    return solver.solve(np.concatenate([source.nodes for source in sources]), onsets)
+    return np.concatenate([source.nodes for source in sources]), onsets
+
+
+def spread(solver: EikonalSolver, sources: list[Source]) -> Floats:
+    return solver.solve(*firing(sources))
+
+
+def steady_interval(resting_apd: Floats, heart_rate: float, keys: Restitution) -> Floats:
+    interval = restitution.steady_interval(60_000 / heart_rate, resting_apd, keys)
+    if interval.min() <= 0:
+        raise TwinError(
+            "rhythm.heart_rate: the tissue cannot follow this rate beat for beat. Lower it, or shorten the APD."
+        )
+    return interval
 
 
 def steady_state(
@@ -54,11 +68,7 @@ def steady_state(
 ) -> tuple[Floats, Floats, EikonalSolver]:
     """For the nodes of heart and tree: the APD at 60 a minute and the DI at this rate; and the solver at this rate."""
     resting_apd = np.append(resting_apd, _PURKINJE_APD * resting_apd[pathways.tree.beside])
-    interval = restitution.steady_interval(60_000 / heart_rate, resting_apd, keys)
-    if interval.min() <= 0:
-        raise TwinError(
-            "rhythm.heart_rate: the tissue cannot follow this rate beat for beat. Lower it, or shorten the APD."
-        )
+    interval = steady_interval(resting_apd, heart_rate, keys)
     readiness = restitution.readiness(interval, keys)
     return resting_apd, interval, pathways.rested if readiness.min() > _RESTED else pathways.solver(readiness)
 
@@ -107,8 +117,8 @@ def _check_first_beat(pathways: Pathways, times: Floats, sources: list[Source], 
 
 def _into_recovering_tissue(pathways: Pathways, sources: list[Source], recovery: Floats, keys: Restitution) -> Floats:
     """Speed depends on the DI and the DI on the arrival, so the two are iterated. What is still refractory blocks."""
-    onsets = [zip(s.nodes, np.full(len(s.nodes), s.time) + s.lags, strict=True) for s in sources]
-    sources = [Source(np.array([node]), time) for source in onsets for node, time in source if recovery[node] <= time]
+    onsets = zip(*firing(sources), strict=True)
+    sources = [Source(np.array([node]), time) for node, time in onsets if recovery[node] <= time]
     if not sources:
         return np.full(len(recovery), np.inf)
     times, readiness = spread(pathways.rested, sources), np.ones(len(recovery))

@@ -3,16 +3,17 @@
 Its nodes are the heart's, followed by the tree's.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from twin.anatomy.heart import Heart
 from twin.anatomy.surfaces import ENDOCARDIA
-from twin.physiology.purkinje import Tree
+from twin.physiology.purkinje import Tree, lay_branches, plan_of, time_tree
 from twin.scar.tissue import Tissue
-from twin.scenario.schema import Conduction
+from twin.scenario.schema import Conduction, Scar
 from twin_solvers.arrays import Floats, Ints, Mask
 from twin_solvers.eikonal import EikonalSolver
 from twin_solvers.mesh import cell_means
@@ -25,6 +26,7 @@ class Pathways:
     tree: Tree
     muscle_speeds: Floats  # (3,) fibre, sheet and normal
     cell_shares: Floats  # (cell,) of those speeds
+    in_muscle: Mask  # (heart node,) part of an excitable cell
     triangles: Ints
     triangle_speeds: Floats
     edges: Ints
@@ -35,13 +37,8 @@ class Pathways:
         return len(self.heart.volume.points)
 
     @cached_property
-    def in_muscle(self) -> Mask:
-        """(heart node,) part of an excitable cell."""
-        return np.bincount(self.heart.volume.tets[self.cell_shares > 0].ravel(), minlength=self.heart_nodes) > 0
-
-    @cached_property
     def excitable(self) -> Mask:
-        """(heart node,) that, or part of the fast layer."""
+        """(heart node,) in the muscle, or part of the fast layer."""
         return self.in_muscle | (
             np.bincount(self.triangles[self.triangle_speeds > 0].ravel(), minlength=self.heart_nodes) > 0
         )
@@ -77,22 +74,38 @@ class Pathways:
         )
 
 
-def build_pathways(heart: Heart, tissue: Tissue, tree: Tree, keys: Conduction) -> Pathways:
+@dataclass(frozen=True)
+class Substrate:
+    """What the heart and its scar settle, whatever the speeds."""
+
+    heart: Heart
+    cell_shares: Floats  # (cell,) of the healthy speeds
+    lining: Floats  # (boundary triangle,) likewise, for the fast layer
+    alive: Floats  # (node,) likewise, for the tree over it
+    in_muscle: Mask
+
+    @classmethod
+    def of(cls, heart: Heart, tissue: Tissue) -> "Substrate":
+        boundary, cell_shares, alive = heart.boundary, tissue.speeds, np.zeros(len(heart.volume.points))
+        lining = np.where(tissue.scar.endocardium_survives, 1.0, cell_shares[boundary.cells])
+        np.maximum.at(alive, boundary.triangles, lining[:, None])
+        in_muscle = np.zeros(len(alive), bool)
+        in_muscle[np.compress(cell_shares > 0, heart.volume.tets, axis=0)] = True
+        return cls(heart, cell_shares, lining, alive, in_muscle)
+
+
+def build_pathways(substrate: Substrate, tree: Tree, keys: Conduction) -> Pathways:
+    heart, lining, alive = substrate.heart, substrate.lining, substrate.alive
     boundary, size, left = heart.boundary, len(heart.volume.points), 1 - keys.slowing
-    cell_shares = tissue.speeds
-    lining = np.where(tissue.scar.endocardium_survives, 1.0, cell_shares[boundary.cells])
     fast = np.isin(boundary.labels, ENDOCARDIA)
     fast &= cell_means(boundary.triangles, heart.coordinates.apicobasal) < keys.endocardium.extent
 
-    alive = np.zeros(size)
-    np.maximum.at(alive, boundary.triangles, lining[:, None])
     nodes, parents, around = np.arange(len(tree.points)), tree.layout.parents, alive[tree.beside]
     edges = np.vstack([size + np.stack([nodes, parents], axis=1)[1:], tree.feet + np.array([size, 0])])
     times = np.concatenate([tree.cable_times[1:], tree.foot_times])
     shares = left * np.concatenate([np.minimum(around, around[parents])[1:], alive[tree.feet[:, 1]]])
     conducting = np.isfinite(times) & (shares > 0)
-    seam = cell_means(heart.volume.tets, heart.coordinates.septalness * (1 - heart.coordinates.transmural) ** 2)
-    cell_shares = cell_shares * keys.speed.mid_septum**seam
+    cell_shares = substrate.cell_shares * np.exp(np.float32(np.log(keys.speed.mid_septum)) * heart.seam)
     speeds = left * np.array([keys.speed.fibre, keys.speed.sheet, keys.speed.normal])
     layer_speeds = left * keys.endocardium.speed * lining[fast]
     return Pathways(
@@ -100,8 +113,24 @@ def build_pathways(heart: Heart, tissue: Tissue, tree: Tree, keys: Conduction) -
         tree,
         speeds,
         cell_shares,
+        substrate.in_muscle,
         boundary.triangles[fast],
         layer_speeds,
         edges[conducting],
         times[conducting] / shares[conducting],
     )
+
+
+class Wiring:
+    """Builds one heart's pathways, and keeps the parts that neighbouring cases share. Safe across threads."""
+
+    def __init__(self, heart: Heart, tissue: Callable[[Scar], Tissue], kept: int) -> None:
+        self.heart = heart
+        self._branches = lru_cache(kept)(partial(lay_branches, heart))
+        self.substrate = lru_cache(kept)(lambda scar: Substrate.of(heart, tissue(scar)))
+
+    def tree(self, keys: Conduction) -> Tree:
+        return time_tree(self._branches(plan_of(keys)), keys)
+
+    def pathways(self, scar: Scar, keys: Conduction) -> Pathways:
+        return build_pathways(self.substrate(scar), self.tree(keys), keys)

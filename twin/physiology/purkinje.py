@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 from twin.anatomy.coordinates import ANTERIOR_JUNCTION, MID_SEPTUM
 from twin.anatomy.heart import Heart
 from twin.anatomy.sites import endocardium, on_endocardium
-from twin.scenario.schema import Block, Fascicles, Purkinje
+from twin.physiology.wall_tables import on_cup, on_walls
+from twin.scenario.schema import Conduction
 from twin_solvers.arrays import Floats, Ints
 
 HIS, LEFT_BUNDLE = 0, 2  # tree nodes
@@ -21,12 +22,15 @@ _JUNCTIONS = 120  # that would cover a whole ventricle; about 8 mm apart
 _SEPTAL_EXTENT = {"lv": 0.82, "rv": 0.68}  # above this the bundles are insulated from the septum
 _DIRECTNESS = 0.6  # 0 grows the shortest network, and 1 the quickest
 _FOOTPRINT, _FOOT_SPEED = 4.0, 1.0  # a junction's fibres fan out this many mm over the endocardium, at this speed
-_BRANCHES = {
+_QUICKEST_JUNCTION = 0.1  # ms
+BRANCHES = {
     "left_bundle": ("lv_anterior", "lv_posterior", "lv_septal"),
     "right_bundle": ("rv_septal", "rv_moderator"),
     "left_anterior_fascicle": ("lv_anterior",),
     "left_posterior_fascicle": ("lv_posterior",),
 }
+
+Plan = tuple[float, float, tuple[tuple[str, float, float], ...]]  # the extents, and each fascicle's name and end
 
 
 @dataclass(frozen=True)
@@ -42,42 +46,64 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Tree:
+class Branches:
+    """The layout on one heart."""
+
     layout: Layout
     points: Floats  # (tree node, 3) mm
     beside: Ints  # (tree node,) the nearest endocardial node
-    cable_times: Floats  # (tree node,) ms to the parent; infinite where blocked
     feet: Ints  # (foot, 2) a tree node, and a heart node under it
-    foot_times: Floats  # (foot,) ms between them; infinite where there is no junction or it is blocked
+    spans: Floats  # (foot,) mm between them
+
+
+@dataclass(frozen=True)
+class Tree(Branches):
+    cable_times: Floats  # (tree node,) ms to the parent; infinite where blocked
+    junction_times: Floats  # (tree node,) ms to the muscle; infinite where there is no junction or it is blocked
     his_capture: tuple[tuple[int, float], ...]  # tree nodes that His pacing fires, and after how many ms
     hv_interval: float  # ms from the His bundle to the first muscle, without any block
 
+    @property
+    def foot_times(self) -> Floats:
+        return self.junction_times[self.feet[:, 0]] + self.spans / _FOOT_SPEED
 
-def grow_tree(heart: Heart, keys: Purkinje, fascicles: Fascicles, blocks: tuple[Block, ...]) -> Tree:
-    layout = _layout(keys.lv_extent, keys.rv_extent, fascicles, heart.boundary.has_rv)
+
+def plan_of(keys: Conduction) -> Plan:
+    """The keys that place the tree, without those that time it."""
+    ends = tuple((name, end.apicobasal, end.rotational) for name, end in keys.fascicles)
+    return keys.purkinje.lv_extent, keys.purkinje.rv_extent, ends
+
+
+def lay_branches(heart: Heart, plan: Plan) -> Branches:
+    layout = _layout(plan, heart.boundary.has_rv)
     points = on_endocardium(heart, layout.in_rv, layout.apicobasal, layout.rotational)
+    return Branches(layout, points, *_footprints(heart, layout, points))
+
+
+def time_tree(branches: Branches, conduction: Conduction) -> Tree:
+    layout, points, keys, blocks = branches.layout, branches.points, conduction.purkinje, conduction.block
     lengths = np.linalg.norm(points - points[layout.parents], axis=1)
     in_network = layout.is_junction[layout.parents]
     cables = lengths / np.where(in_network, keys.network_speed, keys.bundle_speed)
-    junctions = np.where(layout.is_junction, keys.junction_delay, np.inf)
+    local = on_walls(keys.lv_delays, keys.rv_delays, layout.in_rv, layout.apicobasal, layout.rotational)
+    junctions = np.where(layout.is_junction, np.maximum(keys.junction_delay + local, _QUICKEST_JUNCTION), np.inf)
     starts = layout.branches != layout.branches[layout.parents]
-    for name, fascicle in fascicles:
+    for name, fascicle in conduction.fascicles:
         cables[starts & (layout.branches == name)] += fascicle.delay
-    arrivals = np.zeros(len(cables))
-    for node in range(1, len(cables)):  # parents come first
-        arrivals[node] = arrivals[layout.parents[node]] + cables[node]
-    beside, feet, spans = _footprints(heart, layout, points)
-    hv_interval = float(((arrivals + junctions)[feet[:, 0]] + spans / _FOOT_SPEED).min())
+    arrivals = cables.tolist()
+    for node, parent in enumerate(layout.parents.tolist()):  # parents come first
+        arrivals[node] += arrivals[parent]
+    hv_interval = float(((arrivals + junctions)[branches.feet[:, 0]] + branches.spans / _FOOT_SPEED).min())
     trunks = [np.flatnonzero(starts & (layout.branches == block.site)) for block in blocks if block.level == "his"]
     his_capture = ((HIS, 0.0), *((int(node), float(cables[node])) for nodes in trunks for node in nodes))
     for block in blocks:
-        below = _BRANCHES.get(block.site, ())
+        below = BRANCHES.get(block.site, ())
         if block.level == "distal":
             junctions[np.isin(layout.branches, below)] += block.hold
         else:
             cables[starts & (layout.branches == (below[0] if len(below) == 1 else block.site))] += block.hold
     return Tree(
-        layout, points, beside, cables, feet, junctions[feet[:, 0]] + spans / _FOOT_SPEED, his_capture, hv_interval
+        **vars(branches), cable_times=cables, junction_times=junctions, his_capture=his_capture, hv_interval=hv_interval
     )
 
 
@@ -95,7 +121,9 @@ def _footprints(heart: Heart, layout: Layout, points: Floats) -> tuple[Ints, Int
 
 
 @lru_cache(maxsize=8)
-def _layout(lv_extent: float, rv_extent: float, fascicles: Fascicles, has_rv: bool) -> Layout:
+def _layout(plan: Plan, has_rv: bool) -> Layout:
+    lv_extent, rv_extent, places = plan
+    fascicles = {name: (apicobasal, rotational) for name, apicobasal, rotational in places}
     nodes: list[tuple[bool, float, float, int, str, bool]] = [(False, 1.0, MID_SEPTUM, HIS, "his", False)]
 
     def run_to(parent: int, branch: str, apicobasal: float, rotational: float, steps: int, ends: bool = False) -> int:
@@ -112,14 +140,13 @@ def _layout(lv_extent: float, rv_extent: float, fascicles: Fascicles, has_rv: bo
         ("rv", "right_bundle", _RIGHT_FORK, rv_extent),
     )[: 1 + has_rv]:
         fork, attached = run_to(HIS, bundle, level, MID_SEPTUM, 2), []
-        for name in _BRANCHES[bundle]:
-            end = getattr(fascicles, name)
+        for name in BRANCHES[bundle]:
             steps = 1 if name == "rv_moderator" else 3  # the moderator band crosses the cavity
-            attached.append(run_to(fork, name, end.apicobasal, end.rotational, steps, ends=True))
+            attached.append(run_to(fork, name, *fascicles[name], steps, ends=True))
         # Prim's algorithm, with part of the path from the fascicle's end added to the cost.
         free, paths = _junction_sites(extent, _SEPTAL_EXTENT[side]), [0.0] * len(attached)
         while len(free):
-            gaps = cdist(_on_cup(np.array([nodes[node][1:3] for node in attached])), _on_cup(free))
+            gaps = cdist(on_cup(np.array([nodes[node][1:3] for node in attached])), on_cup(free))
             parent, child = np.unravel_index((gaps + _DIRECTNESS * np.array(paths)[:, None]).argmin(), gaps.shape)
             nodes.append(
                 (side == "rv", free[child, 0], free[child, 1], attached[parent], nodes[attached[parent]][4], True)
@@ -136,10 +163,3 @@ def _junction_sites(extent: float, septal_extent: float) -> Floats:
     apicobasal, rotational = (count / _JUNCTIONS) ** 0.65, count * (np.sqrt(5) - 1) / 2 % 1
     reached = apicobasal <= np.where(rotational > ANTERIOR_JUNCTION, min(septal_extent, extent), extent)
     return np.stack([apicobasal, rotational], axis=1)[reached]
-
-
-def _on_cup(places: Floats) -> Floats:
-    """Positions in mm on a ventricle of the usual size."""
-    apicobasal, angle = places[:, 0], 2 * np.pi * places[:, 1]
-    radius = 25 * np.sin(np.minimum(apicobasal / 0.6, 1) * np.pi / 2)
-    return np.stack([radius * np.cos(angle), radius * np.sin(angle), 72 * apicobasal**1.4], axis=1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from twin.anatomy.heart import Heart
 from twin.errors import TwinError
+from twin.physiology.wall_tables import on_walls
 from twin.scar.tissue import Class, Tissue
 from twin.scenario.schema import Repolarization
 from twin_solvers.arrays import Floats
@@ -21,6 +22,7 @@ def durations(heart: Heart, tissue: Tissue, keys: Repolarization) -> Floats:
     ):
         position = volume.points @ direction
         apd += gradient * ((position - position.min()) / np.ptp(position) - 0.5)
+    apd += on_walls(keys.lv_apd, keys.rv_apd, at.in_rv, at.apicobasal, at.rotational)
     if tissue.classes.any():
         remodelled = node_shares(volume.tets, volume.volumes * (tissue.classes != Class.HEALTHY), len(apd))
         apd *= 1 + (tissue.scar.border_zone.apd - 1) * remodelled / node_shares(volume.tets, volume.volumes, len(apd))

@@ -8,6 +8,7 @@ import xarray as xr
 
 _MISSING = 65535
 _MOST_FRAMES = 40
+_FIELDS = ("activation_time", "repolarization_time", "apd", "activation_time_sd")
 
 
 def surface_data(result: xr.Dataset, cases: range) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def surface_data(result: xr.Dataset, cases: range) -> dict[str, Any]:
     shown = []
     for index in cases:
         case = result.isel(case=index)
-        fields = {name: _packed(case[name].values[nodes]) for name in ("activation_time", "repolarization_time", "apd")}
+        fields = {name: _packed(case[name].values[nodes]) for name in _FIELDS if name in case}
         sites = case.pacing_position.values if "pacing_position" in case else np.empty((0, 3))
         entry = {
             "fields": fields,

@@ -11,14 +11,19 @@ from plotly.colors import get_colorscale
 from plotly.offline import get_plotlyjs
 
 from twin.ecg.leads import INDEPENDENT
-from twin.ecg.measures import correlations, delineate
-from twin.report import bullseye, paper
+from twin.report import bullseye, clinical, paper
 from twin.report.maps import surface_data
 from twin.report.search import search_panel
-from twin.variables import ECG_MEASURES, HEADLINE, VARIABLES
+from twin.variables import HEADLINE, VARIABLES
 
 MOST_CASES = 30  # that get figures; the table lists all
-_COLOURS = {"activation_time": "Turbo_r", "repolarization_time": "Viridis", "apd": "Cividis", "vm": "Inferno"}
+_COLOURS = {
+    "activation_time": "Turbo_r",
+    "repolarization_time": "Viridis",
+    "apd": "Cividis",
+    "activation_time_sd": "Magma",
+    "vm": "Inferno",
+}
 _COLUMNS = HEADLINE | {"scar_mass": "Core", "qrs_duration_change": "Δ QRS"}
 
 
@@ -27,7 +32,9 @@ def write_report(result: xr.Dataset, path: Path) -> None:
     environment.filters["number"] = _number
     drawn = range(min(result.sizes["case"], MOST_CASES))
     scenario = json.loads(result.attrs["scenario"])
-    recordings = [_recording(result, index, given) for index, given in enumerate(scenario["clinical_ecg"])]
+    recordings = [
+        clinical.recording_panel(result, index, given) for index, given in enumerate(scenario["clinical_ecg"])
+    ]
     page = environment.get_template("report.html").render(
         attrs=result.attrs,
         sizes=result.sizes,
@@ -37,6 +44,13 @@ def write_report(result: xr.Dataset, path: Path) -> None:
         table={name: result[name].values for name in _COLUMNS},
         likeness=result.ecg_correlation.isel(lead=INDEPENDENT).mean("lead").values,
         recordings=recordings,
+        leads=result.lead.values,
+        fitted=clinical.fitted_rows(result),
+        spreads={
+            name: result[f"member_{name}"].std("member", ddof=1).values
+            for name in _COLUMNS
+            if f"member_{name}" in result
+        },
         cases=[_case(result.isel(case=index), recordings, scenario) for index in drawn],
         maps=surface_data(result, drawn) | {"colours": {name: get_colorscale(s) for name, s in _COLOURS.items()}},
         scenario=json.dumps(scenario | {"cases": dict(list(scenario["cases"].items())[:MOST_CASES])}, indent=1),
@@ -50,29 +64,16 @@ def _number(value: float, digits: int = 0) -> str:
     return "–" if np.isnan(value) else f"{round(value, digits) + 0:.{digits}f}".replace("-", "−")
 
 
-def _recording(result: xr.Dataset, index: int, given: dict[str, Any]) -> dict[str, Any]:
-    trace = paper.Trace("clinical", result.clinical_time.values, result.clinical_ecg.values[index])
-    return {
-        "name": Path(given["file"]).name,
-        "measures": {name: result[f"clinical_{name}"].values[index] for name in ECG_MEASURES},
-        "trace": trace,
-        "sheet": paper.lay_out([trace]),
-    }
-
-
 def _case(case: xr.Dataset, recordings: list[dict[str, Any]], scenario: dict[str, Any]) -> dict[str, Any]:
     """The 12 leads show the last beat; a train also gets a rhythm strip."""
     start = round(case.beat_time.fillna(0).max().item()) if "beat_time" in case else 0
     times = case.time.values - start
-    # Both beats are aligned where their QRS looks to begin.
-    onset = np.nan_to_num(delineate(case.ecg.values[:, (times >= 0) & np.isfinite(case.ecg.values[0])])[0])
     simulated = (
         paper.Trace("simulated", times, case.ecg.values)
         if start
         else paper.from_rest("simulated", times, case.ecg.values)
     )
-    beside = [recording for index, recording in enumerate(recordings) if case.clinical_case.values[index]]
-    overlays = [paper.Trace("clinical", r["trace"].times + round(onset), r["trace"].ecg) for r in beside]
+    beside = clinical.beside(case, recordings, start)
     eyes = [
         _bullseye("Mean activation (ms)", case.segment_activation_time, case.activation_time),
         _bullseye("Mean repolarisation (ms)", case.segment_repolarization_time, case.repolarization_time),
@@ -81,8 +82,8 @@ def _case(case: xr.Dataset, recordings: list[dict[str, Any]], scenario: dict[str
         eyes.append(("Scar core (%)", bullseye.sectors(case.segment_scar.values, 0, 100, "Reds")))
     return {
         "name": case.case.item(),
-        "sheet": paper.lay_out([*overlays, simulated]),
-        "beside": [(r["name"], _agreement(simulated, trace, onset)) for r, trace in zip(beside, overlays, strict=True)],
+        "sheet": paper.lay_out([*clinical.envelope(case, start), *(each["trace"] for each in beside), simulated]),
+        "beside": beside,
         "strip": paper.rhythm_strip(case.time.values, case.ecg.values) if start else None,
         "bullseyes": eyes,
         "search": search_panel(case, scenario["search"]["rank_by"]) if "search" in scenario else None,
@@ -95,10 +96,3 @@ def _bullseye(title: str, means: xr.DataArray, by_node: xr.DataArray) -> tuple[s
     return title, bullseye.sectors(
         means.values, float(by_node.min()), float(by_node.max()), _COLOURS[str(by_node.name)]
     )
-
-
-def _agreement(simulated: paper.Trace, clinical: paper.Trace, onset: float) -> float:
-    """Mean r over I, II and V1-V6, from the QRS onset for as long as both last."""
-    times, ours, theirs = np.intersect1d(simulated.times, clinical.times, return_indices=True)
-    ours, theirs = ours[times >= onset], theirs[times >= onset]
-    return float(xr.DataArray(correlations(simulated.ecg[:, ours], clinical.ecg[:, theirs])[INDEPENDENT]).mean())

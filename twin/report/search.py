@@ -37,8 +37,23 @@ def search_panel(case: xr.Dataset, rank_by: str) -> dict[str, Any] | None:
         "sectors": bullseye.sectors(case.segment_scar.values, 0, 400, "Greys"),
         "dots": list(zip(spots, fills, scores, at_best.search_rank.values, strict=True)),
         "radius": float(np.clip(45 / np.sqrt(len(scores)), 1.5, 6)),
+        "stability": _stability(case, order[0], VARIABLES[name].unit),
         "headings": [f"{title} ({VARIABLES[column].unit})" for column, title in COLUMNS.items()],
         "rows": [
             [place.aha_segment.values[site], *(at_best[column].values[site] for column in COLUMNS)] for site in listed
         ],
+    }
+
+
+def _stability(case: xr.Dataset, best: int, unit: str) -> dict[str, Any] | None:
+    if "search_win_share" not in case:
+        return None
+    shares = case.search_win_share.values
+    winners = np.flatnonzero(shares > 0)
+    return {
+        "share": 100 * shares[best],
+        "tried": int(np.isfinite(shares).sum()),
+        "loss": float(case.search_member_loss.max()),
+        "unit": unit,
+        "ranks": sorted(case.search_rank.values[winners].astype(int)),
     }

@@ -1,10 +1,11 @@
-"""Scenarios as plain data: reading YAML, merging overrides and setting dotted keys."""
+"""Scenarios as plain data: reading and writing YAML, merging overrides and setting dotted keys."""
 
+import io
 import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
@@ -64,6 +65,33 @@ def plain(document: Any) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     return copy(document, 0)
+
+
+def written(document: Any) -> str:
+    text, yaml = io.StringIO(), YAML(typ="safe", pure=True)
+    yaml.sort_base_mapping_type_on_output, yaml.width = False, 120  # type: ignore[assignment]
+    yaml.dump(plain(document), text)
+    return text.getvalue()
+
+
+def factored(mappings: list[dict[str, Any]]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """What all the mappings share, and what is left of each."""
+    common, rests = {}, [dict(mapping) for mapping in mappings]
+    for key, first in mappings[0].items():
+        values = [mapping.get(key) for mapping in mappings]
+        if all(value == first for value in values):
+            common[key], lefts = first, [dict[str, Any]()] * len(values)
+        elif key != "scar" and all(isinstance(value, dict) for value in values):  # scars do not simply merge
+            common[key], lefts = factored(cast(list[dict[str, Any]], values))
+        else:
+            continue
+        for rest, left in zip(rests, lefts, strict=True):
+            rest[key] = left
+    return _without_empty(common), [_without_empty(rest) for rest in rests]
+
+
+def _without_empty(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value != {}}
 
 
 def _check_depth(depth: int) -> None:

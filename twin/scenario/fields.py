@@ -1,8 +1,10 @@
 """Building blocks of the scenario schema."""
 
+from collections.abc import Mapping
+from operator import attrgetter
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, SerializationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
 from twin.errors import suggest
@@ -24,6 +26,24 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise refusal(f"unknown key. {suggest(str(key), cls.model_fields)}", str(key))
         return {key: value for key, value in given.items() if value is not None}
+
+
+Keyed = TypeVar("Keyed", bound=Section)
+
+
+def value_at(section: Section, key: str) -> Any:
+    """The value of a dotted key."""
+    return attrgetter(key)(section)
+
+
+def changed(section: Keyed, keys: Mapping[str, Any]) -> Keyed:
+    """A copy with other values for some dotted keys. They are not checked."""
+    here: dict[str, Any] = {}
+    below: dict[str, dict[str, Any]] = {}
+    for key, value in keys.items():
+        head, _, rest = key.partition(".")
+        (below.setdefault(head, {}) if rest else here)[rest or head] = value
+    return section.model_copy(update=here | {head: changed(getattr(section, head), below[head]) for head in below})
 
 
 def refusal(message: str, key: str = "") -> PydanticCustomError:
@@ -51,6 +71,10 @@ def _word(value: Any) -> Any:
     return value.strip().lower().replace("µ", "u").replace("μ", "u") if isinstance(value, str) else value
 
 
+def _relocated(name: str, info: SerializationInfo) -> str:
+    return info.context(name) if info.context else name
+
+
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -60,6 +84,7 @@ Integer = Annotated[int, BeforeValidator(_no_booleans)]
 Word = Annotated[Item, BeforeValidator(_word)]  # a choice, in any letter case
 Several = Annotated[tuple[Item, ...], BeforeValidator(_as_list)]  # a list, or one item alone
 Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+File = Annotated[Name, PlainSerializer(_relocated)]  # a dump's context can rewrite it for another folder
 LengthUnit = Word[Literal["mm", "cm", "m", "um"]]
 Segment = Annotated[Integer, Field(ge=1, le=17)]
 Share = Annotated[Number, Field(ge=0, le=1)]

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -57,25 +57,50 @@ class Study:
         return next(filter(None, (case.settings.solver.vm_step for case in self.cases)), None)
 
     def path(self, name: str) -> Path:
-        path = self.folder / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111 (never raises)
+        path = self._place(name)
         if not path.exists() and not any(path.with_name(path.name + end).exists() for end in (".pts", ".bpts", ".hea")):
             raise TwinError("no such file. Paths are relative to the scenario file.")
         return path
+
+    def _place(self, name: str) -> Path:
+        return self.folder / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111 (never raises)
 
     def shows(self, recording: Recording) -> list[bool]:
         """For each case, whether the recording belongs beside it."""
         return [recording.case in (None, case.name, case.family) for case in self.cases]
 
-    def resolved(self) -> dict[str, Any]:
-        """A scenario with every default spelled out and every sweep expanded, which gives the same cases."""
-        cases = {case.name: case.settings.model_dump(mode="json", exclude_none=True) for case in self.cases}
-        shared = self.shared.model_dump(mode="json", exclude_none=True)
-        for recording, given in zip(shared["clinical_ecg"], self.shared.clinical_ecg, strict=True):
+    def home_of(self, recording: Recording) -> int:
+        """The one case in which a recording is fitted."""
+        return self.shows(recording).index(True) if recording.case else self.reference
+
+    def resolved(self, *, brief: bool = False, relocate: Callable[[str], str] | None = None) -> dict[str, Any]:
+        """A scenario with every sweep expanded, which gives the same cases. `relocate` rewrites its file names.
+
+        Unless it is `brief`, every default is spelled out.
+        """
+        options: dict[str, Any] = {"mode": "json", "exclude_none": True, "exclude_unset": brief, "context": relocate}
+        cases = {case.name: case.settings.model_dump(**options) for case in self.cases}
+        shared = self.shared.model_dump(**options)
+        for recording, given in zip(shared.get("clinical_ecg", ()), self.shared.clinical_ecg, strict=True):
             if given.case:
                 recording["case"] = self.cases[self.shows(given).index(True)].name
         if search := self.shared.search:
             shared["search"]["cases"] = [case.name for case in self.cases if case.is_among(search.cases)]
         return shared | {"reference": self.cases[self.reference].name, "cases": cases}
+
+    def written(self, folder: Path | None = None) -> str:
+        """As YAML, with what all cases share at the top. Its paths are as they were given, or else from a folder."""
+
+        def from_folder(name: str) -> str:
+            assert folder is not None
+            path, start = self._place(name).resolve(), folder.resolve()
+            return (Path(os.path.relpath(path, start)) if path.anchor == start.anchor else path).as_posix()
+
+        document = self.resolved(brief=True, relocate=from_folder if folder else None)
+        reference, cases = document.pop("reference"), document.pop("cases")
+        common, rest = documents.factored(list(cases.values()))
+        named = {"reference": reference, "cases": dict(zip(cases, rest, strict=True))}
+        return documents.written(document | common | ({} if list(cases) == [UNNAMED] else named))
 
 
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Study:

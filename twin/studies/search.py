@@ -15,16 +15,18 @@ from twin.errors import TwinError, located
 from twin.physiology import restitution, stimuli
 from twin.physiology.activation import spread, steady_state
 from twin.physiology.synchrony import synchrony
-from twin.progress import Progress, counted
+from twin.progress import Progress, counted, silent
 from twin.scar.tissue import Class, Tissue
 from twin.scenario.schema import Search, Stimulus
 from twin.scenario.study import Case, Study
-from twin.simulation import Simulator, on_all_cores, record
-from twin_solvers.arrays import Floats, Ints, finite_or_nan
+from twin.simulation import Conductor, Simulator, on_all_cores, recorded
+from twin.studies.calibration.calibrated import Calibrated
+from twin_solvers.arrays import Floats, Ints, finite_or_nan, spread_out
 
 BY_DELAY = ("qrs_duration", "qrs_area", "total_activation_time", "lv_activation_sd")
 _FREE_WALL = (1, 4, 5, 6, 7, 10, 11, 12)  # basal and mid segments
 _HIGHEST = 0.92  # apicobasal coordinate; a lead is not stable on the rim
+_LEADERS, _RIVALS = 6, 10  # sites that are tried again on each member: the best, and more from the better half
 _VEIN_REACH = 15.0  # mm from the epicardium
 
 
@@ -34,13 +36,17 @@ class Findings:
     values: dict[str, Floats]  # (case, site) or (case, site, vv_delay); NaN where there is no capture or no search
 
 
-def run_search(study: Study, keys: Search, simulator: Simulator, progress: Progress) -> Findings:
+def run_search(
+    study: Study, keys: Search, simulator: Simulator, progress: Progress, calibrated: Calibrated | None = None
+) -> Findings:
     nodes = _candidate_sites(simulator.heart, keys.sites, simulator.inputs.veins)
     found = {}
     for index, case in enumerate(study.cases):
         if case.is_among(keys.cases):
             with located(case.place):
-                found[index] = _search_case(case, keys, nodes, simulator, progress)
+                found[index] = _search_case(case, simulator.conductor(case.settings), keys, nodes, simulator, progress)
+                if calibrated and len(calibrated.fits) > 1:
+                    found[index] |= _stability(found[index], keys, nodes, calibrated, index, progress)
     values = {
         name: np.full((len(study.cases), *array.shape), np.nan) for name, array in next(iter(found.values())).items()
     }
@@ -51,7 +57,7 @@ def run_search(study: Study, keys: Search, simulator: Simulator, progress: Progr
 
 
 def _candidate_sites(heart: Heart, count: int, veins: Floats | None) -> Ints:
-    """Up to `count` epicardial nodes, each as far as can be from those before."""
+    """Up to `count` epicardial nodes."""
     points, epicardium = heart.volume.points, heart.node_surfaces == Surface.EPICARDIUM
     if veins is None:
         nodes = np.flatnonzero(
@@ -63,18 +69,14 @@ def _candidate_sites(heart: Heart, count: int, veins: Floats | None) -> Ints:
         nodes = np.unique(nodes[nearest[gaps <= _VEIN_REACH]])
     if not len(nodes):
         raise TwinError(f"search.veins: no point is within {_VEIN_REACH:g} mm of the LV. Check their frame and unit.")
-    chosen, gaps = [], np.full(len(nodes), np.inf)
-    pick = heart.coordinates.apicobasal[nodes].argmax()
-    for _ in range(min(count, len(nodes))):
-        chosen.append(nodes[pick])
-        gaps = np.minimum(gaps, np.linalg.norm(points[nodes] - points[nodes[pick]], axis=1))
-        pick = gaps.argmax()
-    return np.array(chosen)
+    return nodes[spread_out(points[nodes], count, int(heart.coordinates.apicobasal[nodes].argmax()))]
 
 
-def _search_case(case: Case, keys: Search, nodes: Ints, simulator: Simulator, progress: Progress) -> dict[str, Floats]:
+def _search_case(
+    case: Case, conductor: Conductor, keys: Search, nodes: Ints, simulator: Simulator, progress: Progress
+) -> dict[str, Floats]:
     settings, heart, recovery = case.settings, simulator.heart, case.settings.repolarization.restitution
-    pathways, conductor, size = simulator.pathways(settings), simulator.conductor(settings), len(heart.volume.points)
+    pathways, size = simulator.pathways(settings), len(heart.volume.points)
     resting, interval, solver = steady_state(
         pathways, simulator.resting_apd(settings), settings.rhythm.heart_rate, recovery
     )
@@ -96,7 +98,7 @@ def _search_case(case: Case, keys: Search, nodes: Ints, simulator: Simulator, pr
                 [from_rv + stimuli.vv_lag(delay, True), from_lv + stimuli.vv_lag(delay, False), fusing]
             )
             beat = conductor.beat(times - times.min(), apd, settings.solver)
-            found = measure(record(conductor.voltages(beat), settings.solver.lowpass))
+            found = measure(recorded(conductor.voltages(beat), settings))
             measures = synchrony(heart, times, conductor.muscle)
             row[:] = [measures[name] if name in measures else getattr(found, name) for name in BY_DELAY]
         return rows
@@ -110,8 +112,32 @@ def _search_case(case: Case, keys: Search, nodes: Ints, simulator: Simulator, pr
         "best_vv_delay": np.where(captures, np.array(keys.vv_delays)[scores.argmin(axis=1)], np.nan),
         "q_lv": finite_or_nan(unpaced[nodes] - min(unpaced.min(), 1e9)),
         "rv_to_lv": finite_or_nan(from_rv[nodes]),
-        "scar_distance": finite_or_nan(_scar_distances(heart, simulator.tissue(settings))[nodes]),
+        "scar_distance": finite_or_nan(_scar_distances(heart, simulator.tissue(settings.scar))[nodes]),
     }
+
+
+def _stability(
+    best: dict[str, Floats], keys: Search, nodes: Ints, calibrated: Calibrated, case: int, progress: Progress
+) -> dict[str, Floats]:
+    """How the leading sites fare on each member of the ensemble, each at its best delay there."""
+    order, count = np.argsort(best["rank"])[: np.isfinite(best["rank"]).sum()], len(calibrated.fits)
+    shares, losses = np.full(len(nodes), np.nan), np.full(count, np.nan)
+    if len(order):
+        others, points = (
+            order[_LEADERS : max(len(order) // 2, _LEADERS + _RIVALS)],
+            calibrated.simulator.heart.volume.points,
+        )
+        sites = np.append(
+            order[:_LEADERS], others[spread_out(points[nodes[others]], _RIVALS, 0)] if len(others) else others
+        )
+        tables = [best[keys.rank_by][sites]]
+        for member in counted(range(1, count), "Searching on the ensemble", count - 1, progress):
+            again = _search_case(*calibrated.member(case, member), keys, nodes[sites], calibrated.simulator, silent)
+            tables.append(again[keys.rank_by])
+        scores = np.nan_to_num(tables, nan=np.inf).min(axis=2)  # (member, site)
+        shares[sites] = np.bincount(scores.argmin(axis=1), minlength=len(sites)) / count
+        losses = scores[:, 0] - scores.min(axis=1)
+    return {"win_share": shares, "member_loss": losses}
 
 
 def _scar_distances(heart: Heart, tissue: Tissue) -> Floats:

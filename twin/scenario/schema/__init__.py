@@ -6,7 +6,8 @@ from pydantic import model_validator
 
 from twin.scenario.fields import Name, Section, Several, refusal, shorthand
 from twin.scenario.schema.anatomy import Anatomy, Axis, Fibres, Shape, Surfaces, Tags
-from twin.scenario.schema.body import Electrodes, Recording, Torso
+from twin.scenario.schema.body import Electrodes, Torso
+from twin.scenario.schema.clinical import Calibration, Recording
 from twin.scenario.schema.conduction import Block, Conduction, Fascicles, Purkinje, Repolarization, Restitution, Speeds
 from twin.scenario.schema.pacing import Rhythm, Search, Site, Stimulus
 from twin.scenario.schema.scar import SCAR_SOURCES, Scar
@@ -17,6 +18,7 @@ __all__ = [
     "Anatomy",
     "Axis",
     "Block",
+    "Calibration",
     "Conduction",
     "Conductivities",
     "Electrodes",
@@ -70,6 +72,13 @@ class Shared(Section):
     """The scenario format."""
     anatomy: Anatomy = Anatomy()
     clinical_ecg: Several[Annotated[Recording, shorthand("file")]] = ()
+    calibration: Calibration = Calibration()
     search: Search | None = None
     reference: Name | None = None
     """The case that the others are compared with; the first when absent."""
+
+    @model_validator(mode="after")
+    def _calibration_has_a_recording(self) -> Self:
+        if self.calibration != Calibration() and not any(recording.calibrate for recording in self.clinical_ecg):
+            raise refusal("no clinical_ecg has calibrate: true. Add that, or remove these keys.", "calibration")
+        return self

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from twin.scenario.fields import Angle, Integer, LengthUnit, Name, Number, Section, Several, Word, refusal
+from twin.scenario.fields import Angle, File, Integer, LengthUnit, Name, Number, Section, Several, Word, refusal
 
 
 class Tags(Section):
@@ -36,7 +36,7 @@ class Fibres(Section):
 
     source: Word[Literal["auto", "rule"]] = "auto"
     """`rule` ignores fibres that come with the mesh."""
-    file: Name | None = None
+    file: File | None = None
     """A separate file of fibres: `.lon`, `.blon`, or a mesh or point cloud in the mesh's frame and unit."""
     field: Name | None = None
     """The node or cell field with the fibres, unless it has a usual name such as `fibre`, `fibers` or `f0`."""
@@ -81,9 +81,9 @@ class Axis(Section):
 class Anatomy(Section):
     """The heart, from one of `mesh`, `surface` or `shape`; the reference heart when absent. Cases cannot change it."""
 
-    mesh: Name | None = None
+    mesh: File | None = None
     """A tetrahedral mesh."""
-    surface: Several[Name] = ()
+    surface: Several[File] = ()
     """A surface of the ventricular muscle to fill with tetrahedra: one file, or its parts (`*` matches any name)."""
     shape: Shape | None = None
     units: LengthUnit | None = None

@@ -1,16 +1,19 @@
-"""The keys that describe the torso, the electrodes and the recorded ECGs."""
+"""The keys that describe the torso and the electrodes."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from twin.scenario.fields import Conductivity, LengthUnit, Name, Number, Section, Several, Word, refusal
+from twin.scenario.fields import Conductivity, File, LengthUnit, Number, Section, Word, refusal
+
+Turn = Annotated[Number, Field(ge=-60, le=60)]
+Shift = Annotated[Number, Field(ge=-40, le=40)]
 
 
 class Electrodes(Section):
     """Electrode positions in the mesh's frame; a file name alone will do. Standard positions when absent."""
 
-    file: Name
+    file: File
     """A table of name, x, y, z with RA, LA, LL and V1-V6."""
     units: LengthUnit | None = None
     """Read from the header, else from the electrodes' spread, when absent."""
@@ -30,7 +33,7 @@ class BodyConductivities(Section):
 class Torso(Section):
     """The body around the heart: ours, sized by sex, height and weight, or your own surface."""
 
-    surface: Name | None = None
+    surface: File | None = None
     """A closed skin surface in the heart's frame. It needs `electrodes`."""
     sex: Word[Literal["female", "male"]] | None = None
     """Between the two when absent."""
@@ -40,6 +43,10 @@ class Torso(Section):
     """In kg."""
     limb_electrodes: Word[Literal["limbs", "torso"]] = "limbs"
     """Where the standard limb electrodes are: on wrists and ankles, or on the torso (Mason-Likar)."""
+    heart_rotation: tuple[Turn, Turn, Turn] = (0, 0, 0)
+    """Turns the heart about its centre: a rotation vector along the patient's left, back and head."""
+    heart_shift: tuple[Shift, Shift, Shift] = (0, 0, 0)
+    """Moves the heart toward the patient's left, back and head. The torso and the electrodes stay."""
     conductivity: BodyConductivities = BodyConductivities()
 
     @model_validator(mode="after")
@@ -48,18 +55,3 @@ class Torso(Section):
             if self.surface and getattr(self, key) != Torso.model_fields[key].default:
                 raise refusal("torso.surface has its own size. Remove this key.", key)
         return self
-
-
-class Recording(Section):
-    """A clinical ECG to show beside the simulated ones; a file name alone will do."""
-
-    file: Name
-    """A WFDB record, or a table with one lead a column or a row. It may hold one beat or a strip."""
-    case: Name | None = None
-    """The case that it was recorded in; it is shown with every case when absent."""
-    rate: Annotated[Number, Field(ge=100, le=32000)] | None = None
-    """Samples a second, if the table has no time column."""
-    unit: Word[Literal["mv", "uv", "v"]] | None = None
-    """The voltages' unit, if the header does not give it."""
-    leads: Several[Name] = ()
-    """The leads in order, if the table does not name them."""

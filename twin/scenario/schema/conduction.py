@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from twin.scenario.fields import (
     Number,
@@ -17,6 +17,19 @@ from twin.scenario.fields import (
 )
 
 Gradient = Annotated[Number, Field(ge=-200, le=200)]
+
+
+def _rectangular(rows: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
+    if rows and (len(set(map(len, rows))) > 1 or not rows[0]):
+        raise refusal("give every row the same number of values, and at least one.")
+    return rows
+
+
+WallTable = Annotated[
+    tuple[Annotated[tuple[Gradient, ...], Field(max_length=40)], ...],
+    Field(max_length=40),
+    AfterValidator(_rectangular),
+]
 
 
 class Fascicle(Section):
@@ -83,6 +96,11 @@ class Purkinje(Section):
     """In the branches between a fascicle's end and its junctions."""
     junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 11.8
     """To cross a Purkinje-muscle junction, either way."""
+    lv_delays: WallTable = ()
+    """Added to that over the LV, as a table: rows evenly spaced from apex to base, and columns once round the
+    rotational coordinate from 0. It is interpolated, and no junction takes under 0.1 ms."""
+    rv_delays: WallTable = ()
+    """Likewise over the RV."""
     lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.88
     """The apicobasal coordinate up to which the LV's free wall has junctions."""
     rv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.91
@@ -149,4 +167,8 @@ class Repolarization(Section):
     """APD at the far side of the RV minus that at the far side of the LV."""
     anteroposterior: Gradient = 4
     """APD in the anterior wall minus that in the inferior wall."""
+    lv_apd: WallTable = ()
+    """Added to the APD over the LV, as a table like `purkinje.lv_delays`."""
+    rv_apd: WallTable = ()
+    """Likewise over the RV."""
     restitution: Restitution = Restitution()

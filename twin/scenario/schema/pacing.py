@@ -4,7 +4,20 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from twin.scenario.fields import Integer, Name, Number, Section, Segment, Several, Share, Time, Word, refusal, shorthand
+from twin.scenario.fields import (
+    File,
+    Integer,
+    Name,
+    Number,
+    Section,
+    Segment,
+    Several,
+    Share,
+    Time,
+    Word,
+    refusal,
+    shorthand,
+)
 
 SiteName = Literal[
     "rv_apex",
@@ -81,7 +94,7 @@ class Rhythm(Section):
     """The rate, the timing of pacing against the atria, and trains of beats."""
 
     heart_rate: Annotated[Number, Field(ge=30, le=250)] = 60
-    """Beats a minute. The heart starts in the steady state of this rate."""
+    """Beats a minute; the clinical ECG's, unless it is set. The heart starts in the steady state of this rate."""
     pr_interval: Annotated[Number, Field(ge=80, le=500)] = 160
     """From the atrial event to the start of the patient's own QRS; it counts with `av_delay`."""
     av_delay: Annotated[Number, Field(ge=0, le=500)] | None = None
@@ -101,7 +114,7 @@ class Search(Section):
     """The cases to search in; all when absent."""
     sites: Annotated[Integer, Field(ge=1, le=2000)] = 100
     """How many sites to spread over the reachable epicardium."""
-    veins: Name | None = None
+    veins: File | None = None
     """Points along the coronary veins: a table of x, y, z in mm, or a mesh or line file in the heart's frame and unit.
     Without it, the basal and mid free wall is reachable."""
     rv_site: Place = Site(name="rv_apex")

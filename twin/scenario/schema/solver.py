@@ -36,6 +36,8 @@ class Solver(Section):
     """Length of the ECG; a longer beat extends it."""
     lowpass: Annotated[Number, Field(ge=10, le=1000)] = 150
     """The ECG's bandwidth in Hz (−3 dB)."""
+    highpass: Annotated[Number, Field(ge=0, le=2)] = 0
+    """The ECG's lower limit in Hz. Unless they are set, both limits are the clinical ECG's."""
     vm_step: Annotated[Number, Field(ge=0.5, le=500)] | None = None
     """Store Vm at this interval."""
     conductivity: Conductivities = Conductivities()
