@@ -60,6 +60,8 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize("path", sorted(examples.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_examples_run(path):
+    if path.stem == "mri":
+        pytest.skip("it needs images; test_build.py runs it")
     assert twin.run(path, overrides={"anatomy.resolution": 3}).qrs_duration[:3].notnull().all()
 
 
@@ -76,7 +78,7 @@ def test_killed_run_leaves_the_earlier_result_whole(tmp_path, result):
     results.write_result(result, tmp_path / "result.nc")
     code = f"""
 import os, signal, twin, twin.report.page
-def die(result, path):
+def die(result, path, motion):
     path.write_text("half a rep")
     os.kill(os.getpid(), signal.SIGKILL)
 twin.report.page.write_report = die

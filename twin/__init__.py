@@ -7,19 +7,35 @@ from twin.errors import TwinError
 
 if TYPE_CHECKING:
     from twin.comparison import compare
-    from twin.io.results import open_result
+    from twin.io.results import open_result, open_twin
     from twin.measuring import measure_ecg
-    from twin.pipeline import check, run
+    from twin.networks import segment, train_segmenter
+    from twin.pipeline import build, check, run
 
-__all__ = ["TwinError", "check", "compare", "measure_ecg", "open_result", "run"]
+__all__ = [
+    "TwinError",
+    "build",
+    "check",
+    "compare",
+    "measure_ecg",
+    "open_result",
+    "open_twin",
+    "run",
+    "segment",
+    "train_segmenter",
+]
 
 # Imported on first use, so that `twin --help` stays quick.
 _MODULES = {
     "run": "pipeline",
+    "build": "pipeline",
     "check": "pipeline",
     "compare": "comparison",
     "open_result": "io.results",
+    "open_twin": "io.results",
     "measure_ecg": "measuring",
+    "segment": "networks",
+    "train_segmenter": "networks",
 }
 
 

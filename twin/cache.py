@@ -10,9 +10,10 @@ import json
 import os
 import zipfile
 from collections.abc import Callable
+from enum import EnumType
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 import platformdirs
@@ -26,7 +27,7 @@ Value = TypeVar("Value")
 
 
 def cached(kind: type[Value], inputs: object, build: Callable[[], Value]) -> Value:
-    """`build()`, or what it gave before for equal inputs. `kind` is a dataclass of arrays and plain values."""
+    """`build()`, or what it gave before for equal inputs. `kind` is a dataclass of arrays, tuples and plain values."""
     setting = os.environ.get("TWIN_CACHE")
     if setting == "off":
         return build()
@@ -75,9 +76,12 @@ def _code_version() -> str:
 
 
 def _pack(value: Any, name: str) -> dict[str, Any]:
-    if not dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value):
+        parts = [_pack(getattr(value, field.name), f"{name}.{field.name}") for field in dataclasses.fields(value)]
+    elif isinstance(value, tuple):
+        parts = [_pack(len(value), name), *(_pack(item, f"{name}.{index}") for index, item in enumerate(value))]
+    else:
         return {name: value} if isinstance(value, np.ndarray) else {f"{name}.json": np.array(json.dumps(value))}
-    parts = (_pack(getattr(value, field.name), f"{name}.{field.name}") for field in dataclasses.fields(value))
     return {key: array for part in parts for key, array in part.items()}
 
 
@@ -87,7 +91,9 @@ def _unpack(kind: Any, arrays: Any, name: str) -> Any:
     if name in arrays:
         return arrays[name]
     value = json.loads(arrays[f"{name}.json"].item())
-    return tuple(value) if isinstance(value, list) else value
+    if get_origin(kind) is tuple:
+        return tuple(_unpack(get_args(kind)[0], arrays, f"{name}.{index}") for index in range(value))
+    return kind(value) if isinstance(kind, EnumType) else value
 
 
 def _store(path: Path, arrays: dict[str, Any]) -> None:

@@ -28,6 +28,15 @@ Settings = Annotated[
 ]
 
 
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+OnDevice = Annotated[Device, typer.Option(help="Where the networks run; auto is the GPU when there is one.")]
+
+
 @app.command()
 def demo(output: Output = Path("out"), report: Report = True, settings: Settings = None) -> None:
     """Run the bundled example on the reference heart."""
@@ -37,12 +46,20 @@ def demo(output: Output = Path("out"), report: Report = True, settings: Settings
 
 
 @app.command()
-def run(scenario: Scenario, output: Output = Path("out"), report: Report = True, settings: Settings = None) -> None:
+def run(
+    scenario: Scenario,
+    output: Output = Path("out"),
+    report: Report = True,
+    settings: Settings = None,
+    device: OnDevice = Device.auto,
+) -> None:
     """Simulate a scenario's cases."""
     from twin import terminal
 
     with terminal.progress() as progress:
-        result = twin.run(scenario, output, overrides=_overrides(settings), report=report, progress=progress)
+        result = twin.run(
+            scenario, output, overrides=_overrides(settings), report=report, device=device.value, progress=progress
+        )
     from twin.io.results import CALIBRATED, REPORT, RESULT
 
     terminal.print_result(result)
@@ -51,12 +68,33 @@ def run(scenario: Scenario, output: Output = Path("out"), report: Report = True,
 
 
 @app.command()
-def check(scenario: Scenario, settings: Settings = None) -> None:
+def build(
+    scenario: Scenario,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Folder for twin.nc and twin.html.")] = Path("out"),
+    report: Annotated[bool, typer.Option(help="Write twin.html.")] = True,
+    settings: Settings = None,
+    device: OnDevice = Device.auto,
+) -> None:
+    """Build the anatomy, motion and scar, without simulating."""
+    from twin import terminal
+
+    with terminal.progress() as progress:
+        built = twin.build(
+            scenario, output, overrides=_overrides(settings), report=report, device=device.value, progress=progress
+        )
+    from twin.io.results import TWIN, TWIN_REPORT
+
+    terminal.print_twin(built)
+    print("Wrote", " and ".join(str(output / name) for name in [TWIN] + [TWIN_REPORT] * report))
+
+
+@app.command()
+def check(scenario: Scenario, settings: Settings = None, device: OnDevice = Device.auto) -> None:
     """Check a scenario, its files and its stimuli, and list its cases."""
     from twin import terminal
 
     with terminal.progress() as progress:
-        lines = twin.check(scenario, overrides=_overrides(settings), progress=progress)
+        lines = twin.check(scenario, overrides=_overrides(settings), device=device.value, progress=progress)
     print(*lines, f"{scenario} is valid.", sep="\n")
 
 
@@ -64,7 +102,7 @@ def check(scenario: Scenario, settings: Settings = None) -> None:
 def init(
     path: Annotated[Path, typer.Argument(help="The new scenario file, or its folder.")] = Path("scenario.yaml"),
     example: Annotated[
-        str, typer.Option(help="One of: starter, demo, sinus, blocks, crt, infarcts, search, trains.")
+        str, typer.Option(help="One of: starter, demo, sinus, blocks, crt, infarcts, search, trains, mri.")
     ] = "starter",
 ) -> None:
     """Write a scenario to edit, and a JSON Schema for your editor."""
@@ -112,6 +150,62 @@ def ecg(
         print(f"Wrote {path}", file=sys.stderr)
     if any(reading.error for reading in readings):
         raise typer.Exit(1)
+
+
+@app.command()
+def segment(
+    image: Annotated[Path, typer.Argument(help="A 3D or 4D NIfTI short-axis stack.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The NIfTI file to write.")],
+    weights: Annotated[Path | None, typer.Option(help="From twin train segmenter; else the shipped ones.")] = None,
+    device: OnDevice = Device.auto,
+) -> None:
+    """Label cine MRI: 1 RV, 2 myocardium, 3 LV."""
+    from twin import terminal
+
+    with terminal.progress() as progress:
+        notes = twin.segment(image, output, weights=weights, device=device.value, progress=progress)
+    terminal.print_notes(notes)
+    print(f"Wrote {output}")
+
+
+train = typer.Typer(help="Train or fine-tune a network.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(train, name="train")
+
+
+@train.command()
+def segmenter(
+    folder: Annotated[Path, typer.Argument(help="Labelled NIfTI stacks, laid out as for ACDC or nnU-Net.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="Folder for segmenter.safetensors.")],
+    start_from: Annotated[
+        str | None, typer.Option("--from", metavar="WEIGHTS", help="Fine-tune a weights file, or `shipped`.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="By default, a full training or a short fine-tuning.")] = None,
+    convention: Annotated[
+        str | None, typer.Option(help="As in acdc or '{lv: 1, myocardium: 2, rv: 3}'; else told from the anatomy.")
+    ] = None,
+    data_name: Annotated[str, typer.Option(help="How results will credit the data.")] = "labelled cine",
+    device: OnDevice = Device.auto,
+) -> None:
+    """Train the cine segmenter. After an interruption, the same command goes on."""
+    from twin import terminal
+    from twin.scenario.documents import parse
+
+    with located("--convention"):
+        numbering = parse(convention) if convention else None
+    with terminal.progress() as progress:
+        trained = twin.train_segmenter(
+            folder,
+            output,
+            start_from=start_from,
+            steps=steps,
+            convention=numbering,
+            data_name=data_name,
+            device=device.value,
+            progress=progress,
+        )
+    print(f"Trained on {trained['trained on']}.")
+    print(f"Dice on the patients left out: {trained.get('dice', 'none were, since they are under four')}.")
+    print(f"Wrote {trained['file']}. Use it as anatomy.weights, or with twin segment --weights.")
 
 
 def _overrides(settings: list[str] | None) -> dict[str, Any]:

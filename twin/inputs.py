@@ -1,6 +1,5 @@
 """Everything that a scenario's files hold, read and checked."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,25 +10,37 @@ from twin.ecg.clinical import ClinicalBeat, representative_beat
 from twin.errors import located
 from twin.io.electrodes import read_electrodes
 from twin.io.geometry import read_points, read_skin
+from twin.io.hashes import hashes_by_name
 from twin.io.recordings import read_recording
 from twin.io.signals import Signals
 from twin.progress import Progress, counted
+from twin.scenario.schema import Anatomy, Axis, Electrodes
 from twin.scenario.study import Study
 from twin_solvers.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Patient:
+    """What a twin is built from, before any simulation."""
+
     heart: Heart
-    lead_fields: LeadFields
-    recordings: tuple[ClinicalBeat, ...]
-    signals: tuple[Signals, ...]  # that those were taken from
-    veins: Floats | None  # (point, 3) mm
     hashes: dict[str, str]  # SHA-256 of each file
     notes: tuple[str, ...]
 
 
-def read_inputs(study: Study, progress: Progress) -> Inputs:
+@dataclass(frozen=True)
+class Inputs(Patient):
+    lead_fields: LeadFields
+    recordings: tuple[ClinicalBeat, ...]
+    signals: tuple[Signals, ...]  # that those were taken from
+    veins: Floats | None  # (point, 3) mm
+
+
+def read_patient(study: Study, progress: Progress, device: str = "auto") -> Patient:
+    return _patient(study, _read_electrodes(study), [], progress, device)
+
+
+def read_inputs(study: Study, progress: Progress, device: str = "auto") -> Inputs:
     """The quick files come first, so that a mistake in them is reported at once."""
     files: list[Path] = []
     notes: list[str] = []
@@ -38,12 +49,9 @@ def read_inputs(study: Study, progress: Progress) -> Inputs:
         files.append(study.path(name))
         return files[-1]
 
-    anatomy, search = study.shared.anatomy, study.shared.search
+    search = study.shared.search
     bodies = dict.fromkeys((case.settings.electrodes, case.settings.torso) for case in study.cases)
-    electrodes, skins, recordings, strips, veins = {}, {}, [], [], None
-    for key in dict.fromkeys(key for key, _ in bodies if key):
-        with located("electrodes", key.file):
-            electrodes[key] = read_electrodes(path(key.file), key.units)
+    electrodes, skins, recordings, strips, veins = _read_electrodes(study), {}, [], [], None
     for name in dict.fromkeys(torso.surface for _, torso in bodies if torso.surface):
         with located("torso.surface", name):
             skins[name] = Skin.closed(*read_skin(path(name)))
@@ -54,36 +62,46 @@ def read_inputs(study: Study, progress: Progress) -> Inputs:
         strips.append(signals)
         files += signals.files
         notes += [f"{Path(given.file).name}: {note}" for note in signals.notes]
-    heart = build_heart(study, next(iter(electrodes.values()), None), progress)
-    for key, positions in electrodes.items():
-        with located("electrodes", key.file):
-            notes += check_electrodes(heart.boundary, heart.frame, positions)
     if search and search.veins:
         with located("search.veins", search.veins):
-            veins = read_points(path(search.veins), heart.scale)
+            path(search.veins)
+    patient = _patient(study, electrodes, files, progress, device)
+    heart = patient.heart
+    if search and search.veins:
+        with located("search.veins", search.veins):
+            veins = read_points(study.path(search.veins), heart.scale)
+    anatomy = study.shared.anatomy.model_copy(update={"frame": heart.patient_frame})
     fields = LeadFields(heart, anatomy, electrodes, skins)
     for body in counted(bodies, "Solving the lead fields", len(bodies), progress):
         fields[body]
-    if anatomy.fibres.file:
-        path(anatomy.fibres.file)
-    notes += [_standard_body_note(study)] * any(keys is None for keys, _ in bodies)
-    hashes = _hashes([*heart.file.files, *files])
-    return Inputs(heart, fields, tuple(recordings), tuple(strips), veins, hashes, (*heart.notes, *notes))
+    notes += [_standard_body_note(anatomy)] * any(keys is None for keys, _ in bodies)
+    return Inputs(heart, patient.hashes, (*patient.notes, *notes), fields, tuple(recordings), tuple(strips), veins)
 
 
-def _standard_body_note(study: Study) -> str:
-    anatomy = study.shared.anatomy
+def _read_electrodes(study: Study) -> dict[Electrodes, Floats]:
+    electrodes = {}
+    for key in dict.fromkeys(case.settings.electrodes for case in study.cases if case.settings.electrodes):
+        with located("electrodes", key.file):
+            electrodes[key] = read_electrodes(study.path(key.file), key.units)
+    return electrodes
+
+
+def _patient(
+    study: Study, electrodes: dict[Electrodes, Floats], others: list[Path], progress: Progress, device: str
+) -> Patient:
+    """`others` are further files to hash."""
+    heart = build_heart(study, next(iter(electrodes.values()), None), progress, device)
+    notes = list(heart.notes)
+    for key, positions in electrodes.items():
+        with located("electrodes", key.file):
+            notes += check_electrodes(heart.boundary, heart.frame, positions)
+    names = filter(None, [*(key.file for key in electrodes), study.shared.anatomy.fibres.file])
+    hashes = hashes_by_name([*heart.file.files, *map(study.path, names), *others])
+    return Patient(heart, (heart.motion.hashes if heart.motion else {}) | hashes, tuple(notes))
+
+
+def _standard_body_note(anatomy: Anatomy) -> str:
     if anatomy.frame:
         return "No electrodes were given, so standard positions were used."
-    axis = "the typical axis" if anatomy.axis == type(anatomy.axis)() else "the given axis"
+    axis = "the typical axis" if anatomy.axis == Axis() else "the given axis"
     return f"The heart has no patient frame: it was posed at {axis}, under standard electrodes."
-
-
-def _hashes(files: list[Path]) -> dict[str, str]:
-    """By file name; the folder is added only where two files share a name."""
-    hashes: dict[str, str] = {}
-    for path in dict.fromkeys(files):
-        with path.open("rb") as file:
-            name = f"{path.parent.name}/{path.name}" if path.name in hashes else path.name
-            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return hashes

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from twin.errors import TwinError, located
 from twin.progress import Progress, counted, silent
-from twin.scenario.study import Source, Study, load
+from twin.scenario.study import Case, Source, Study, load
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,6 +27,7 @@ def run(
     *,
     overrides: Mapping[str, Any] | None = None,
     report: bool = True,
+    device: str = "auto",
     progress: Progress = silent,
 ) -> "xr.Dataset":
     """Simulate every case of a scenario.
@@ -35,6 +37,7 @@ def run(
         output: a folder for `result.nc`, `report.html` and a fit's `calibrated.yaml`. Nothing is written without it.
         overrides: dotted keys and their values, as with `--set`.
         report: whether the folder gets the report.
+        device: where the segmenter runs: `cpu`, `cuda`, or `auto` for the GPU when there is one.
         progress: called with the current stage, its steps done and its steps in all.
 
     Raises:
@@ -50,7 +53,7 @@ def run(
     from twin.studies.search import run_search
 
     with _working_on(study):
-        study, inputs = _read(study, progress)
+        study, inputs = _read(study, progress, device)
     if output is not None:
         results.prepare(Path(output))
     with _working_on(study):
@@ -70,12 +73,57 @@ def run(
         if report:
             from twin.report.page import write_report
 
-            writers[results.REPORT] = lambda path: write_report(result, path)
+            writers[results.REPORT] = lambda path: write_report(result, path, inputs.heart.motion)
         results.publish(Path(output), writers)
     return result
 
 
-def check(scenario: Source, *, overrides: Mapping[str, Any] | None = None, progress: Progress = silent) -> list[str]:
+def build(
+    scenario: Source,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    report: bool = True,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> "xr.Dataset":
+    """The anatomy, its motion and each case's scar, without simulating.
+
+    The arguments are those of `run`, but the folder gets `twin.nc` and `twin.html`.
+    """
+    study = load(scenario, overrides)
+    progress("Loading the solvers", 0, 0)
+    from twin.dataset import assemble_twin
+    from twin.inputs import read_patient
+    from twin.io import results
+    from twin.scar.tissue import Tissue, classify
+
+    with _working_on(study):
+        patient = read_patient(study, progress, device)
+        _check_size(len(study.cases) * len(patient.heart.volume.tets), "cases", "fewer cases")
+        in_heart = cache(partial(classify, patient.heart))
+
+        def tissue(case: Case) -> Tissue:
+            with located(case.place):
+                return in_heart(case.settings.scar)
+
+        tissues = counted(map(tissue, study.cases), "Placing the scars", len(study.cases), progress)
+        built = assemble_twin(study, patient, tissues)
+    if output is not None:
+        progress("Writing", 0, 0)
+        results.prepare(Path(output))
+        writers: dict[str, Callable[[Path], object]] = {results.TWIN: lambda path: results.write_result(built, path)}
+        if report:
+            from twin.report.page import write_twin_report
+
+            writers[results.TWIN_REPORT] = lambda path: write_twin_report(built, path, patient.heart.motion)
+        results.publish(Path(output), writers)
+    return built
+
+
+def check(
+    scenario: Source, *, overrides: Mapping[str, Any] | None = None, device: str = "auto", progress: Progress = silent
+) -> list[str]:
     """Raise any TwinError that `run` would, without computing ECGs. Returns lines that describe the study."""
     study = load(scenario, overrides)
     from twin.simulation import Simulator
@@ -83,7 +131,7 @@ def check(scenario: Source, *, overrides: Mapping[str, Any] | None = None, progr
     from twin.studies.search import run_search
 
     with _working_on(study):
-        study, inputs = _read(study, progress)
+        study, inputs = _read(study, progress, device)
         simulator = Simulator(inputs)
         check_cases(study, simulator, progress)
         if study.shared.search:
@@ -100,11 +148,11 @@ def _working_on(study: Study) -> Iterator[None]:
         yield
 
 
-def _read(study: Study, progress: Progress) -> tuple[Study, "Inputs"]:
+def _read(study: Study, progress: Progress, device: str) -> tuple[Study, "Inputs"]:
     from twin.inputs import read_inputs
     from twin.studies.recorded import as_recorded
 
-    inputs = read_inputs(study, progress)
+    inputs = read_inputs(study, progress, device)
     study, fitted = as_recorded(study, inputs), any(recording.calibrate for recording in study.shared.clinical_ecg)
     rhythms = [(case.settings.rhythm, case.settings.solver.duration) for case in study.cases]
     longest = max(last + (r.beats - 1) * 60_000 / r.heart_rate + sum(r.extrastimuli) for r, last in rhythms)
@@ -114,9 +162,12 @@ def _read(study: Study, progress: Progress) -> tuple[Study, "Inputs"]:
     )
     maps = 4 + beats + frames + fitted * (3 + study.shared.calibration.members)
     size = len(study.cases) * (4 * maps * len(inputs.heart.file.points) + len(inputs.heart.volume.tets))
+    _check_size(size, *(("solver.vm_step", "a longer step or fewer cases") if frames else ("cases", "fewer cases")))
+    return study, inputs
+
+
+def _check_size(size: float, key: str, remedy: str) -> None:
     if size > MAX_RESULT_BYTES:
-        key, remedy = ("solver.vm_step", "a longer step or fewer cases") if frames else ("cases", "fewer cases")
         raise TwinError(
             f"{key}: the result would take {size / 1e9:.0f} GB of {MAX_RESULT_BYTES / 1e9:.0f} allowed. Use {remedy}."
         )
-    return study, inputs

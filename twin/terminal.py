@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from twin.progress import Progress
-from twin.variables import HEADLINE, VARIABLES
+from twin.variables import CAVITY_MEASURES, HEADLINE, SCAR_MEASURES, STRAINS, VARIABLES
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -63,10 +63,45 @@ def progress() -> Iterator[Progress]:
         yield show
 
 
+def print_twin(built: "xr.Dataset") -> None:
+    sizes = built.sizes
+    print(f"Heart: {sizes['node']:,} nodes, {sizes['cell']:,} tetrahedra, {float(built.myocardial_mass):.0f} g")
+    if "frame" in built.dims:
+        _print_motion(built)
+    if (built.scar_mass + built.border_zone_mass).any():
+        _print_measures(built, SCAR_MEASURES)
+    print_notes(built.attrs["notes"].splitlines())
+
+
+def print_notes(notes: Sequence[str]) -> None:
+    for note in notes[:_MOST_ROWS]:
+        print(f"Note: {note}")
+    if len(notes) > _MOST_ROWS:
+        print(f"and {len(notes) - _MOST_ROWS} more notes")
+
+
+def _print_motion(data: "xr.Dataset") -> None:
+    titles = [f"{title} ({VARIABLES[f'lv_{name}'].unit})" for name, title in CAVITY_MEASURES.items()]
+    rows = [
+        [side.upper(), *(_cell(float(data[f"{side}_{name}"]), ".0f") for name in CAVITY_MEASURES)]
+        for side in ("lv", "rv")
+    ]
+    _print_rows("Cavity", titles, rows)
+    relaxed, squeezed = data.isel(frame=int(data.end_diastole)), data.isel(frame=int(data.end_systole))
+    print(f"LV mass {float(data.lv_mass):.0f} g, wall {float(relaxed.wall_thickness):.1f} mm at end diastole")
+    if data.sizes["frame"] > 1:
+        print("End-systolic strain:", ", ".join(f"{way} {float(squeezed[f'{way}_strain']):.0f}%" for way in STRAINS))
+    print(f"The surface lies {float(data.mean_fit_error):.2f} mm from the contours on average.\n")
+
+
+def _print_measures(data: "xr.Dataset", titles: Mapping[str, str]) -> None:
+    _print_table(data, {f"{title} ({VARIABLES[name].unit})": (data[name], ".0f") for name, title in titles.items()})
+
+
 def print_result(result: "xr.Dataset") -> None:
-    _print_table(
-        result, {f"{title} ({VARIABLES[name].unit})": (result[name], ".0f") for name, title in HEADLINE.items()}
-    )
+    if "frame" in result.dims:
+        _print_motion(result)
+    _print_measures(result, HEADLINE)
     for case in result.case.values if "search_rank" in result else ():
         ranked = result.sel(case=case)
         if (ranked.search_rank == 1).any():
@@ -77,8 +112,7 @@ def print_result(result: "xr.Dataset") -> None:
                 print(f"  It is the best of the leading sites on {float(best.search_win_share):.0%} of the ensemble.")
     if "recording" in result.dims:
         _print_agreement(result)
-    for note in result.attrs["notes"].splitlines()[:_MOST_ROWS]:
-        print(f"Note: {note}")
+    print_notes(result.attrs["notes"].splitlines())
 
 
 def _print_agreement(result: "xr.Dataset") -> None:

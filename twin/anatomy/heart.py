@@ -9,12 +9,15 @@ from twin.anatomy import fibres, segments
 from twin.anatomy.coordinates import Coordinates, find_coordinates
 from twin.anatomy.electrodes import axes_of
 from twin.anatomy.frame import PATIENT_FRAMES, Frame, find_frame
+from twin.anatomy.motion import Measures, measure_motion, segments_from
+from twin.anatomy.scans import Scan
 from twin.anatomy.sources import Source, key_of, load_source
 from twin.anatomy.surfaces import Boundary
 from twin.anatomy.ventricles import find_ventricles
 from twin.anatomy.volume import Volume
 from twin.cache import cached
 from twin.errors import located
+from twin.imaging.segmenters import check_device
 from twin.io.mesh_file import MeshFile
 from twin.progress import Progress, silent
 from twin.scenario.schema import Anatomy
@@ -43,9 +46,18 @@ class Structure:
 
 
 @dataclass(frozen=True)
+class Motion(Scan):
+    """The beat that was seen in a patient's scan."""
+
+    measures: Measures
+
+
+@dataclass(frozen=True)
 class Heart(Structure):
     file: MeshFile  # in mm
     scale: float  # mm per unit of the user's file
+    patient_frame: str | None = None  # that it lies in, if known
+    motion: Motion | None = None
 
     @cached_property
     def ruler(self) -> EikonalSolver:
@@ -59,19 +71,33 @@ class Heart(Structure):
         return cell_means(self.volume.tets, at.septalness * (1 - at.transmural) ** 2).astype(np.float32)
 
 
-def build_heart(study: Study, electrodes: Floats | None = None, progress: Progress = silent) -> Heart:
+def build_heart(
+    study: Study, electrodes: Floats | None = None, progress: Progress = silent, device: str = "auto"
+) -> Heart:
     """The patient's (9, 3) electrodes, if known, orient an LV that comes alone."""
+    check_device(device)
     anatomy = study.shared.anatomy
-    progress("Reading the mesh" if anatomy.mesh else "Making the tetrahedra", 0, 0)
     with located(*key_of(anatomy)):
-        source = load_source(study)
+        source = load_source(study, device, progress)
     with located("anatomy.fibres", anatomy.fibres.file):
         file = study.path(anatomy.fibres.file) if anatomy.fibres.file else None
         given = fibres.read_fibres(file, source.mesh, source.scale) if file else None
-    axes = PATIENT_FRAMES.get(anatomy.frame or "") if electrodes is None else axes_of(electrodes)
+    axes = PATIENT_FRAMES.get(source.frame or "") if electrodes is None else axes_of(electrodes)
     inputs = (source, given, anatomy.tags, anatomy.fibres.model_copy(update={"file": None}), axes)
     structure = cached(Structure, inputs, lambda: _work_out(source, anatomy, given, axes, progress))
-    return Heart(**vars(structure), file=source.mesh, scale=source.scale)
+    motion = _measured(source.scan, structure, progress) if source.scan else None
+    return Heart(**vars(structure), file=source.mesh, scale=source.scale, patient_frame=source.frame, motion=motion)
+
+
+def _measured(scan: Scan, structure: Structure, progress: Progress) -> Motion:
+    """The surface takes its AHA segments from the tetrahedra, so that strain and activation share them."""
+    by_vertex = segments_from(scan.surface, structure.volume.points, structure.node_segments)
+
+    def measure() -> Measures:
+        progress("Measuring the motion", 0, 0)
+        return measure_motion(scan.surface, by_vertex)
+
+    return Motion(**vars(scan), measures=cached(Measures, (scan.surface, by_vertex), measure))
 
 
 def _work_out(

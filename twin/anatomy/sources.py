@@ -1,25 +1,30 @@
 """Each source of anatomy, brought to tetrahedra in mm."""
 
 import glob
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from twin.anatomy import meshing
 from twin.anatomy.frame import posed
+from twin.anatomy.scans import Scan, read_scan
 from twin.anatomy.volume import check_mesh
 from twin.cache import cached
 from twin.errors import TwinError
 from twin.io.mesh_file import MeshFile
 from twin.io.meshes import read_mesh
-from twin.scenario.schema import Anatomy, Surfaces
+from twin.io.nifti import is_nifti
+from twin.progress import Progress, silent
+from twin.scenario.schema import Anatomy, Axis, Surfaces
+from twin.scenario.schema.anatomy import SCANS
 from twin.scenario.study import Study
 from twin.units import MILLIMETRES
 from twin_models import template
 from twin_solvers.arrays import Floats, Ints
 
 DEFAULT_RESOLUTION = 1.5  # mm
+_FINER = (1.3, 1.1, 0.9)  # for a scanned heart whose walls are too thin or too close for that
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Source:
     scale: float  # mm per unit of the user's file
     surfaces: Surfaces | None  # how the mesh labels its boundary
     notes: tuple[str, ...] = ()
+    frame: str | None = None  # the patient frame that the mesh is in
+    scan: Scan | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -36,36 +43,49 @@ class _Filled:
     tets: Ints
     triangles: Ints
     labels: Ints
+    resolution: float
 
 
 def key_of(anatomy: Anatomy) -> tuple[str, str]:
     """The scenario key and the file that errors about the heart refer to."""
-    if anatomy.mesh:
-        return "anatomy.mesh", anatomy.mesh
-    return (
-        ("anatomy.surface", anatomy.surface[0] * (len(anatomy.surface) == 1))
-        if anatomy.surface
-        else ("anatomy.shape", "")
-    )
+    given = getattr(anatomy, anatomy.source)
+    names = [given] if isinstance(given, str) else given if isinstance(given, tuple) else []
+    shown = len(names) == 1 and (not anatomy.cine or is_nifti(Path(names[0])))  # a DICOM path may name the patient
+    return f"anatomy.{anatomy.source}", names[0] if shown else ""
 
 
-def load_source(study: Study) -> Source:
+def load_source(study: Study, device: str = "auto", progress: Progress = silent) -> Source:
     anatomy = study.shared.anatomy
+    if anatomy.source in SCANS:
+        return _end_diastole(read_scan(study, device, progress), anatomy, progress)
+    progress("Reading the mesh" if anatomy.mesh else "Making the tetrahedra", 0, 0)
     if anatomy.mesh:
         mesh = read_mesh(study.path(anatomy.mesh))
         scale = MILLIMETRES[check_mesh(mesh, anatomy.units)]
-        return Source(replace(mesh, points=np.array(mesh.points, float, order="C") * scale), scale, anatomy.surfaces)
+        mesh = replace(mesh, points=np.array(mesh.points, float, order="C") * scale)
+        return Source(mesh, scale, anatomy.surfaces, frame=anatomy.frame)
     resolution = anatomy.resolution or DEFAULT_RESOLUTION
     if anatomy.surface:
         surface = meshing.read_surface(_parts(study), anatomy.units, anatomy.surfaces)
-        mesh = replace(_fill(surface.points, surface.triangles, surface.labels, resolution), files=surface.files)
-        return Source(mesh, surface.scale, meshing.surface_labels(mesh), surface.notes)
+        mesh = replace(_fill(surface.points, surface.triangles, surface.labels, resolution)[0], files=surface.files)
+        return Source(mesh, surface.scale, meshing.surface_labels(mesh), surface.notes, anatomy.frame)
     try:
         shape = template.build(template.Shape(**(anatomy.shape.model_dump(exclude_none=True) if anatomy.shape else {})))
     except ValueError as error:
         raise TwinError(f"{str(error).rstrip('.')}. Choose numbers that suit each other.") from error
-    mesh = _fill(shape.points, shape.triangles, shape.labels, resolution)
+    mesh = _fill(shape.points, shape.triangles, shape.labels, resolution)[0]
     return Source(replace(mesh, points=mesh.points @ posed(anatomy.axis).axes), 1.0, meshing.surface_labels(mesh))
+
+
+def _end_diastole(scan: Scan, anatomy: Anatomy, progress: Progress) -> Source:
+    heart, in_patient_frame = scan.surface, scan.drawing.contours.in_patient_frame
+    if in_patient_frame and anatomy.axis != Axis():
+        raise TwinError("it gives the heart's own pose in the patient. Remove anatomy.axis.")
+    progress("Making the tetrahedra", 0, 0)
+    choices = (anatomy.resolution,) if anatomy.resolution else (DEFAULT_RESOLUTION, *_FINER)
+    mesh, used = _fill(heart.points[heart.end_diastole], heart.triangles, heart.labels, *choices)
+    notes = (*scan.notes, *[f"The walls are thin, so the tetrahedra have edges of {used:g} mm."] * (used != choices[0]))
+    return Source(mesh, 1.0, meshing.surface_labels(mesh), notes, "lps" if in_patient_frame else None, scan)
 
 
 def _parts(study: Study) -> list[Path]:
@@ -76,14 +96,19 @@ def _parts(study: Study) -> list[Path]:
     return paths
 
 
-def _fill(points: Floats, triangles: Ints, labels: Ints | None, resolution: float) -> MeshFile:
-    def build() -> _Filled:
-        mesh = meshing.mesh_surface(points, triangles, resolution, labels)
-        return _Filled(
-            mesh.points, mesh.tets, mesh.triangles, mesh.triangle_data.get(meshing.LABEL_FIELD, np.empty(0, int))
-        )
+def _fill(points: Floats, triangles: Ints, labels: Ints | None, *resolutions: float) -> tuple[MeshFile, float]:
+    """The mesh at the first of the resolutions that keeps the walls whole, and that resolution."""
 
-    filled = cached(_Filled, (points, triangles, labels, float(resolution)), build)
-    return MeshFile(
-        filled.points, filled.tets, triangles=filled.triangles, triangle_data={meshing.LABEL_FIELD: filled.labels}
-    )
+    def build(resolution: float, *finer: float) -> _Filled:
+        try:
+            mesh = meshing.mesh_surface(points, triangles, resolution, labels)
+        except TwinError:
+            if not finer:
+                raise
+            return build(*finer)
+        found = mesh.triangle_data.get(meshing.LABEL_FIELD, np.empty(0, int))
+        return _Filled(mesh.points, mesh.tets, mesh.triangles, found, resolution)
+
+    filled = cached(_Filled, (points, triangles, labels, np.array(resolutions, float)), lambda: build(*resolutions))
+    fields = {meshing.LABEL_FIELD: filled.labels}
+    return MeshFile(filled.points, filled.tets, triangles=filled.triangles, triangle_data=fields), filled.resolution

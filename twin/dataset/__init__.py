@@ -3,37 +3,36 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from twin.anatomy.heart import Heart as Heart
+from twin.anatomy.scans import without_dicom_path
 from twin.anatomy.segments import SEGMENTS
-from twin.anatomy.surfaces import Surface as Surface
 from twin.dataset.anatomy import anatomy_values
-from twin.dataset.cases import case_values, remarks
+from twin.dataset.cases import case_values, remarks, scar_values
 from twin.dataset.clinical import compared, recorded_values, verdicts
 from twin.dataset.ensemble import ensemble_values, findings_of, fitted_values
 from twin.dataset.layout import stack, time_axis, variable
+from twin.dataset.motion import motion_coordinates, motion_values
 from twin.ecg.leads import ELECTRODES, LEADS
 from twin.ecg.measures import angle_between, correlations
-from twin.inputs import Inputs
+from twin.inputs import Inputs, Patient
 from twin.io.results import FORMAT_VERSION
-from twin.physiology.activation import Activation as Activation
-from twin.physiology.synchrony import synchrony as synchrony
-from twin.scar.tissue import DENSITY as DENSITY
-from twin.scar.tissue import Class as Class
+from twin.scar.tissue import Tissue
 from twin.scenario.study import Study, label
 from twin.simulation import Outcome
 from twin.studies.calibration.calibrated import Calibrated
 from twin.studies.search import Findings
-from twin.variables import ECG_MEASURES as ECG_MEASURES
-from twin.variables import VARIABLES as VARIABLES
-from twin_solvers.arrays import Floats as Floats
-from twin_solvers.arrays import Ints as Ints
-from twin_solvers.arrays import finite_or_nan as finite_or_nan
+
+
+def assemble_twin(study: Study, patient: Patient, tissues: Iterable[Tissue]) -> xr.Dataset:
+    """The anatomy, its motion and each case's scar."""
+    scars = [scar_values(patient.heart, tissue) for tissue in tissues]
+    return _dataset(study, patient, {name: np.array([scar[name] for scar in scars]) for name in scars[0]}, {})
 
 
 def assemble(
@@ -52,16 +51,12 @@ def assemble(
         for name, value in found.items():
             by_case[name][index] = value
         notes += remarks(case.name, members[0])
-    values = anatomy_values(heart) | {name: stack(by_case[name], len(study.cases)) for name in by_case}
+    values = {name: stack(by_case[name], len(study.cases)) for name in by_case}
     values |= _differences(values, study.reference)
     coordinates: dict[str, Any] = {
-        "case": [case.name for case in study.cases],
-        "xyz": ["x", "y", "z"],
         "lead": list(LEADS),
         "electrode": list(ELECTRODES),
-        "segment": list(SEGMENTS),
         "time": time_axis("time", np.arange(values["ecg"].shape[-1])),
-        **_sweep_coordinates(study),
     }
     if step := study.vm_step:
         coordinates["vm_time"] = time_axis("vm_time", step * np.arange(values["vm"].shape[-1]))
@@ -77,15 +72,30 @@ def assemble(
         coordinates["parameter"], values["fitted_value"] = fitted_values(calibrated)
         values["fit_quality"], judged = verdicts(study, values)
         notes += [*judged, *findings_of(calibrated)]
+    result = _dataset(
+        calibrated.given if calibrated else study, replace(inputs, notes=tuple(notes)), values, coordinates
+    )
+    result.attrs["reference_case"] = study.cases[study.reference].name
+    if calibrated:
+        result.attrs["calibrated_scenario"] = replace(calibrated, given=without_dicom_path(calibrated.given)).scenario()
+    return result
+
+
+def _dataset(study: Study, patient: Patient, values: dict[str, np.ndarray], coordinates: dict[str, Any]) -> xr.Dataset:
+    """The values and coordinates, with those that twin.nc and result.nc share."""
+    heart, motion = patient.heart, patient.heart.motion
+    values = anatomy_values(heart) | (motion_values(motion) if motion else {}) | values
+    shared = {"case": [case.name for case in study.cases], "xyz": ["x", "y", "z"], "segment": list(SEGMENTS)}
+    coordinates = shared | coordinates | _sweep_coordinates(study) | (motion_coordinates(motion) if motion else {})
     attributes = {
         "format_version": FORMAT_VERSION,
         "software": f"cardiac-twin {version('cardiac-twin')}",
-        "scenario": json.dumps((calibrated.given if calibrated else study).resolved()),
-        "input_hashes": json.dumps(inputs.hashes),
-        "anatomy": heart.file.files[0].name if heart.file.files else "synthetic reference heart",
-        "reference_case": study.cases[study.reference].name,
-        "notes": "\n".join(notes),
-    } | ({"calibrated_scenario": calibrated.scenario()} if calibrated else {})
+        "scenario": json.dumps(without_dicom_path(study).resolved()),
+        "input_hashes": json.dumps(patient.hashes),
+        "weights": motion.drawing.weights if motion else "{}",
+        "anatomy": next(iter(patient.hashes)) if motion or heart.file.files else "synthetic reference heart",
+        "notes": "\n".join(patient.notes),
+    }
     return xr.Dataset({name: variable(name, value) for name, value in values.items()}, coordinates, attributes)
 
 

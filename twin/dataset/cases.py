@@ -10,7 +10,7 @@ from twin.anatomy.segments import SEGMENTS
 from twin.dataset.layout import in_file_order
 from twin.physiology.activation import Activation
 from twin.physiology.synchrony import synchrony
-from twin.scar.tissue import Class
+from twin.scar.tissue import Class, Tissue
 from twin.simulation import Outcome
 from twin.variables import ECG_MEASURES
 from twin_solvers.arrays import Floats, Ints, finite_or_nan
@@ -20,28 +20,23 @@ _LATE_POTENTIALS = 40  # ms
 
 def case_values(heart: Heart, body: LeadField, outcome: Outcome) -> dict[str, Any]:
     """Maps and measures are the last beat's."""
-    tissue, last, tree = outcome.tissue, outcome.beats[-1], outcome.tree
+    last, tree = outcome.beats[-1], outcome.tree
     times, muscle = finite_or_nan(last.times), outcome.muscle * np.isfinite(last.times)
     by_node = {
         "activation_time": times,
         "repolarization_time": outcome.repolarization,
         "apd": outcome.repolarization - times,
     }
-    scarred = 100 * (tissue.classes == Class.CORE)
     return (
         {name: in_file_order(heart, values) for name, values in by_node.items()}
         | {f"segment_{name}": _segment_means(heart.node_segments, values, muscle) for name, values in by_node.items()}
         | {name: getattr(outcome.measures[-1], name) for name in ECG_MEASURES}
+        | scar_values(heart, outcome.tissue)
         | synchrony(heart, last.times, outcome.muscle)
         | (_train_values(heart, outcome) if len(outcome.beats) > 1 else {})
         | {
             "qrs_onset": last.start + outcome.measures[-1].qrs_onset,
             "ecg": outcome.ecg.astype(np.float32),
-            "tissue": tissue.classes[heart.volume.file_order],
-            "scar_burden": tissue.burden(heart),
-            "scar_mass": tissue.mass(heart, Class.CORE),
-            "border_zone_mass": tissue.mass(heart, Class.BORDER_ZONE),
-            "segment_scar": _segment_means(heart.cell_segments, scarred, heart.volume.volumes),
             "electrode_position": body.electrodes,
             "torso_outline": body.outline.astype(np.float32),
             "purkinje_position": tree.points.astype(np.float32),
@@ -51,6 +46,16 @@ def case_values(heart: Heart, body: LeadField, outcome: Outcome) -> dict[str, An
         | ({"vm": in_file_order(heart, outcome.vm)} if outcome.vm is not None else {})
         | (_pacing_values(heart, last) if last.pacing else {})
     )
+
+
+def scar_values(heart: Heart, tissue: Tissue) -> dict[str, Any]:
+    return {
+        "tissue": tissue.classes[heart.volume.file_order],
+        "scar_burden": tissue.burden(heart),
+        "scar_mass": tissue.mass(heart, Class.CORE),
+        "border_zone_mass": tissue.mass(heart, Class.BORDER_ZONE),
+        "segment_scar": _segment_means(heart.cell_segments, 100 * (tissue.classes == Class.CORE), heart.volume.volumes),
+    }
 
 
 def _pacing_values(heart: Heart, beat: Activation) -> dict[str, np.ndarray]:

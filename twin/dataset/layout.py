@@ -15,6 +15,7 @@ from twin.variables import VARIABLES
 _FLAGS: dict[str, type[IntEnum]] = {
     "surface": Surface,
     "face_surface": Surface,
+    "surface_part": Surface,
     "tissue": Class,
     "fit_quality": Quality,
 }

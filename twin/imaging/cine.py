@@ -1,6 +1,7 @@
 """Contours and labels from cine images, through a segmenter."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +12,7 @@ from twin.errors import TwinError, located
 from twin.imaging import tracing
 from twin.imaging.checks import MIN_RING, find_faults, refuse_if_unusable
 from twin.imaging.conventions import LV, holds_labels
+from twin.imaging.frames import check_one_heart, read_frames
 from twin.imaging.long_axis import long_axis, views_of
 from twin.imaging.stack import NO_HEART, Stack, posed
 from twin.io.contours import REORDERED
@@ -30,10 +32,11 @@ class Segmenter(Protocol):
 
 
 def contours_from_cine(
-    path: Path, segmenter: Segmenter, progress: Progress = silent, *, use_long_axis: bool = True
+    paths: Path | Sequence[Path], segmenter: Segmenter, progress: Progress = silent, *, use_long_axis: bool = True
 ) -> Traced:
-    """`path` is a DICOM study's folder, one enhanced DICOM file, or a 3D or 4D NIfTI stack."""
-    cine, oriented = _read_cine(path, progress)
+    """`paths` is a DICOM study's folder, one enhanced DICOM file, a 3D or 4D NIfTI stack, or a stack for each frame."""
+    files = (paths,) if isinstance(paths, Path) else tuple(paths)
+    cine, oriented = _read_cine(files, progress)
     progress("Segmenting the short axis", 0, 0)
     labels, confidence = _segment(cine.short_axis, segmenter)
     progress("Drawing the contours", 0, 0)
@@ -44,6 +47,8 @@ def contours_from_cine(
     stack, in_patient_frame, pose_notes = posed(Stack.of(labels[numbers], slices, confidence[numbers]), oriented)
     faults = find_faults(stack)
     refuse_if_unusable(stack, faults)
+    if len(files) > 1:
+        check_one_heart(stack)
     views = views_of(cine.long_axis, stack) if use_long_axis and in_patient_frame and len(numbers) > 2 else {}
     drawn = []
     for view, one in counted(views.items(), "Segmenting the long axis", len(views), progress):
@@ -80,14 +85,16 @@ def segment_file(image: Path, output: Path, segmenter: Segmenter, progress: Prog
     return (*volume.notes, *(f"Check {line}." for line in find_faults(stack).listed(stack, np.arange(len(labels)))))
 
 
-def _read_cine(path: Path, progress: Progress) -> tuple[Cine, bool]:
+def _read_cine(files: tuple[Path, ...], progress: Progress) -> tuple[Cine, bool]:
     """The images, and whether their header claims a pose."""
-    if not is_nifti(path):
-        return read_dicom_study(path, progress), True
-    volume = _read_images(path)
+    if not all(map(is_nifti, files)):
+        if len(files) > 1:
+            raise TwinError("a list holds a NIfTI file for each frame. For DICOM, give the study's one folder.")
+        return read_dicom_study(files[0], progress), True
+    volume = read_frames(files, _read_images)
     if volume.voxels.shape[1] < MIN_SLICES:
         raise TwinError(f"too few slices: it has {volume.voxels.shape[1]}. Give the whole short-axis stack.")
-    return Cine(volume.slices(), (), (path,), notes=volume.notes), volume.oriented
+    return Cine(volume.slices(), (), files, notes=volume.notes), volume.oriented
 
 
 def _read_images(path: Path) -> Volume:

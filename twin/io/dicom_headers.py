@@ -59,17 +59,21 @@ def open_dicom(file: Path, *, pixels: bool) -> Any:
     return dataset
 
 
-def read_headers(path: Path, progress: Progress) -> tuple[list[Image], int]:
-    """Every placed MR image in a file or under a folder, and the number of DICOM files that are damaged."""
+def dicom_files(path: Path) -> list[Path]:
+    """The file itself, or those under a folder, that begin as DICOM does."""
     files = sorted(islice(_files(path), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise TwinError(f"it holds over {MAX_FILES:,} files. Give the folder of one study.")
+    return list(filter(_is_dicom, files))
+
+
+def read_headers(path: Path, progress: Progress) -> tuple[list[Image], int]:
+    """Every placed MR image in a file or under a folder, and the number of DICOM files that are damaged."""
+    files = dicom_files(path)
     images: list[Image] = []
     people: dict[str, set[str]] = {"PatientID": set(), "PatientName": set(), "PatientBirthDate": set()}
     damaged = 0
     for file in counted(files, "Reading the DICOM headers", len(files), progress):
-        if not _is_dicom(file):
-            continue
         try:
             with warnings.catch_warnings(action="ignore"):  # they quote the header's values
                 header = open_dicom(file, pixels=False)

@@ -10,11 +10,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.colors import get_colorscale
 from plotly.offline import get_plotlyjs
 
+from twin.anatomy.heart import Motion
 from twin.ecg.leads import INDEPENDENT
 from twin.report import bullseye, clinical, paper
 from twin.report.maps import surface_data
+from twin.report.motion import THICKNESS_COLOURS, motion_panel
 from twin.report.search import search_panel
-from twin.variables import HEADLINE, VARIABLES
+from twin.variables import HEADLINE, SCAR_MEASURES, VARIABLES
 
 MOST_CASES = 30  # that get figures; the table lists all
 _COLOURS = {
@@ -23,25 +25,26 @@ _COLOURS = {
     "apd": "Cividis",
     "activation_time_sd": "Magma",
     "vm": "Inferno",
+    "aha_segment": "Turbo",
+    "apicobasal": "Viridis",
+    "rotational": "Twilight",
+    "thickness": THICKNESS_COLOURS,
 }
 _COLUMNS = HEADLINE | {"scar_mass": "Core", "qrs_duration_change": "Δ QRS"}
 
 
-def write_report(result: xr.Dataset, path: Path) -> None:
-    environment = Environment(loader=PackageLoader("twin.report"), autoescape=True, undefined=StrictUndefined)
-    environment.filters["number"] = _number
+def write_report(result: xr.Dataset, path: Path, motion: Motion | None = None) -> None:
     drawn = range(min(result.sizes["case"], MOST_CASES))
     scenario = json.loads(result.attrs["scenario"])
     recordings = [
         clinical.recording_panel(result, index, given) for index, given in enumerate(scenario["clinical_ecg"])
     ]
-    page = environment.get_template("report.html").render(
-        attrs=result.attrs,
-        sizes=result.sizes,
-        mass=float(result.myocardial_mass),
-        columns={name: (title, VARIABLES[name].unit) for name, title in _COLUMNS.items()},
-        names=result.case.values,
-        table={name: result[name].values for name in _COLUMNS},
+    page = _page(
+        "report.html",
+        result,
+        motion,
+        _COLUMNS,
+        drawn,
         likeness=result.ecg_correlation.isel(lead=INDEPENDENT).mean("lead").values,
         recordings=recordings,
         leads=result.lead.values,
@@ -52,12 +55,43 @@ def write_report(result: xr.Dataset, path: Path) -> None:
             if f"member_{name}" in result
         },
         cases=[_case(result.isel(case=index), recordings, scenario) for index in drawn],
-        maps=surface_data(result, drawn) | {"colours": {name: get_colorscale(s) for name, s in _COLOURS.items()}},
-        scenario=json.dumps(scenario | {"cases": dict(list(scenario["cases"].items())[:MOST_CASES])}, indent=1),
-        hashes=json.loads(result.attrs["input_hashes"]),
-        plotly=get_plotlyjs(),
     )
     path.write_text(page, "utf-8")
+
+
+def write_twin_report(built: xr.Dataset, path: Path, motion: Motion | None = None) -> None:
+    """Without a scar the cases look alike, so one is drawn."""
+    scarred = bool(built.tissue.any())
+    drawn = range(min(built.sizes["case"], MOST_CASES if scarred else 1))
+    cases = [(built.case.values[index], _scar_sectors(built.isel(case=index))) for index in drawn]
+    path.write_text(_page("twin.html", built, motion, SCAR_MEASURES, drawn, cases=cases, scarred=scarred), "utf-8")
+
+
+def _page(
+    template: str, data: xr.Dataset, motion: Motion | None, columns: dict[str, str], drawn: range, **content: Any
+) -> str:
+    environment = Environment(loader=PackageLoader("twin.report"), autoescape=True, undefined=StrictUndefined)
+    environment.filters["number"] = _number
+    scenario = json.loads(data.attrs["scenario"])
+    return environment.get_template(template).render(
+        attrs=data.attrs,
+        sizes=data.sizes,
+        mass=float(data.myocardial_mass),
+        columns={name: (title, VARIABLES[name].unit) for name, title in columns.items()},
+        names=data.case.values,
+        table={name: data[name].values for name in columns},
+        motion=motion_panel(data, motion.drawing) if motion else None,
+        maps=surface_data(data, drawn) | {"colours": {name: get_colorscale(s) for name, s in _COLOURS.items()}},
+        scenario=json.dumps(scenario | {"cases": dict(list(scenario["cases"].items())[:MOST_CASES])}, indent=1),
+        hashes=json.loads(data.attrs["input_hashes"]),
+        weights=json.loads(data.attrs["weights"]),
+        plotly=get_plotlyjs(),
+        **content,
+    )
+
+
+def _scar_sectors(case: xr.Dataset) -> list[bullseye.Sector]:
+    return bullseye.sectors(case.segment_scar.values, 0, 100, "Reds")
 
 
 def _number(value: float, digits: int = 0) -> str:
@@ -79,7 +113,7 @@ def _case(case: xr.Dataset, recordings: list[dict[str, Any]], scenario: dict[str
         _bullseye("Mean repolarisation (ms)", case.segment_repolarization_time, case.repolarization_time),
     ]
     if case.scar_mass > 0:
-        eyes.append(("Scar core (%)", bullseye.sectors(case.segment_scar.values, 0, 100, "Reds")))
+        eyes.append(("Scar core (%)", _scar_sectors(case)))
     return {
         "name": case.case.item(),
         "sheet": paper.lay_out([*clinical.envelope(case, start), *(each["trace"] for each in beside), simulated]),

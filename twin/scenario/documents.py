@@ -16,7 +16,8 @@ from twin.errors import TwinError
 from twin.scenario.schema import SCAR_SOURCES
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 500_000, 20, 200_000
-_SHORTHANDS = {"electrodes": "file", "clinical_ecg": "file", "block": "site"}  # the key that bare text stands for
+# The key that bare text stands for.
+_SHORTHANDS = {"electrodes": "file", "clinical_ecg": "file", "block": "site", "convention": "name"}
 
 
 def read(path: Path) -> Any:

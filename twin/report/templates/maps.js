@@ -20,12 +20,13 @@ const EYES = {
   "From the RV": [-1.7, 0, 0.5], "From the base": [0, -0.01, 1.9], "From the apex": [0, 0.01, -1.9],
 };
 const PARTS = { heart: [1, 2, 3, 4], endocardium: [2, 3], lv: [2], tree: [2, 3], torso: [1, 2, 3, 4] };
+const LIGHTING = { ambient: 0.65, diffuse: 0.5, specular: 0.05, fresnel: 0 };
+const PLOT_OPTIONS = { displayModeBar: false, responsive: true, scrollZoom: false };
 const TISSUES = [["Healthy", "#d99a91"], ["Border zone", "#f2c744"], ["Core", "#44484d"]];
 
 function mesh(keep, style) {
   const [i, j, k] = corners.map((nodes) => nodes.filter((_, face) => keep(face)));
-  const lighting = { ambient: 0.65, diffuse: 0.5, specular: 0.05, fresnel: 0 };
-  return i.length ? [{ type: "mesh3d", x, y, z, i, j, k, lighting, hoverinfo: "skip", ...style }] : [];
+  return i.length ? [{ type: "mesh3d", x, y, z, i, j, k, lighting: LIGHTING, hoverinfo: "skip", ...style }] : [];
 }
 
 function meshes(shown, quantity, visible, frame) {
@@ -41,7 +42,7 @@ function meshes(shown, quantity, visible, frame) {
   return [
     ...mesh((face) => visible(face) && known(face), {
       intensity, cmin: field.low, cmax: field.high, colorscale: data.colours[quantity],
-      colorbar: { thickness: 12, len: 0.85 }, hoverinfo: "all", hovertemplate: "%{intensity:.0f}<extra></extra>",
+      colorbar: { thickness: 12, len: 0.85 }, hoverinfo: "all", hovertemplate: `%{intensity:.${field.high > 2 ? 0 : 2}f}<extra></extra>`,
     }),
     ...mesh((face) => visible(face) && !known(face), { color: "#969696" }),
   ];
@@ -83,7 +84,7 @@ function draw(map) {
   const part = control("surface").value;
   const wanted = PARTS[part];
   const traces = meshes(shown, quantity, (face) => wanted.includes(surfaces[face]), quantity === "vm" ? +slider.value : 0);
-  traces.push(scatter(shown.sites, { mode: "markers", marker: { size: 7, color: "#fff", line: { color: "#000", width: 2 } } }));
+  traces.push(scatter(shown.sites ?? [], { mode: "markers", marker: { size: 7, color: "#fff", line: { color: "#000", width: 2 } } }));
   if (part === "tree") {
     traces.forEach((trace) => { if (trace.type === "mesh3d") trace.opacity = 0.3; });
     for (const [reached, color] of [[true, "#111"], [false, "#e0218a"]]) {
@@ -101,7 +102,7 @@ function draw(map) {
   Plotly.react(map.querySelector(".scene"), traces, {
     margin: { l: 0, r: 0, t: 0, b: 0 }, uirevision: view + (part === "torso"),
     scene: { aspectmode: "data", dragmode: "orbit", xaxis: hidden, yaxis: hidden, zaxis: hidden, camera },
-  }, { displayModeBar: false, responsive: true, scrollZoom: false });
+  }, PLOT_OPTIONS);
 }
 
 // Browsers allow only a few WebGL scenes at once, so a map exists only while it is near the screen.

@@ -4,7 +4,19 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from twin.scenario.fields import Angle, File, Integer, LengthUnit, Name, Number, Section, Several, Word, refusal
+from twin.scenario.fields import (
+    Angle,
+    File,
+    Integer,
+    LengthUnit,
+    Name,
+    Number,
+    Section,
+    Several,
+    Word,
+    refusal,
+    shorthand,
+)
 
 
 class Tags(Section):
@@ -78,18 +90,62 @@ class Axis(Section):
     """A turn about the long axis; positive brings the RV upward."""
 
 
+class Convention(Section):
+    """Which number of a label file means which part: a name, as in `convention: acdc`, or the numbers."""
+
+    name: Word[Literal["acdc", "ukbb", "mnms", "mnms2", "emidec", "myops", "mmwhs", "totalsegmentator"]] | None = None
+    """A data set's or a tool's numbering."""
+    lv: Several[Integer] = ()
+    """Labels of the LV cavity."""
+    myocardium: Several[Integer] = ()
+    """Labels of the LV's wall, with the septum."""
+    rv: Several[Integer] = ()
+    """Labels of the RV cavity."""
+
+    @model_validator(mode="after")
+    def _name_or_numbers(self) -> Self:
+        if any((self.lv, self.myocardium, self.rv)) if self.name else not (self.lv and self.myocardium):
+            raise refusal("give either a name, or the numbers as in {lv: 3, myocardium: 2, rv: 1}.")
+        return self
+
+
+SCANS = ("cine", "labels", "contours")
+_SOURCES = ("mesh", "surface", "shape", *SCANS)
+# The keys that apply to some sources only.
+_NEEDS = {
+    "resolution": ("surface", "shape", *SCANS),
+    "tags": ("mesh",),
+    "convention": ("labels",),
+    **dict.fromkeys(("weights", "long_axis"), ("cine",)),
+    **dict.fromkeys(("units", "surfaces", "frame"), ("mesh", "surface")),
+}
+
+
 class Anatomy(Section):
-    """The heart, from one of `mesh`, `surface` or `shape`; the reference heart when absent. Cases cannot change it."""
+    """The heart, from one of `mesh`, `surface`, `shape`, `cine`, `labels` or `contours`; the reference heart when
+    absent. Cases cannot change it."""
 
     mesh: File | None = None
     """A tetrahedral mesh."""
     surface: Several[File] = ()
     """A surface of the ventricular muscle to fill with tetrahedra: one file, or its parts (`*` matches any name)."""
     shape: Shape | None = None
+    cine: Several[File] = ()
+    """Cine MRI: a DICOM study's folder, a 3D or 4D NIfTI stack, or a stack for each frame, as in `[ED, ES]`."""
+    labels: Several[File] = ()
+    """Labelled NIfTI: a 3D or 4D file, or a file for each frame, as in `[ED, ES]`."""
+    contours: File | None = None
+    """biv-me's guide points: their folder, or one file."""
+    convention: Annotated[Convention, shorthand("name")] | None = None
+    """What the numbers of `labels` mean; told from the anatomy when absent."""
+    weights: File | None = None
+    """A segmenter from `twin train segmenter`, in place of the shipped one."""
+    long_axis: bool = True
+    """Whether the long-axis views of a DICOM study are used, for the valves and the apex."""
     units: LengthUnit | None = None
     """The file's unit; read from the heart's size when absent."""
     resolution: Annotated[Number, Field(ge=0.7, le=3)] | None = None
-    """Mean edge length where we make the tetrahedra; 1.5 when absent."""
+    """Mean edge length where we make the tetrahedra; 1.5 when absent, or less if a scanned heart needs it."""
     frame: Word[Literal["lps", "ras"]] | None = None
     """The patient frame that the file is in. Without it or electrodes, the heart is posed by `axis`."""
     axis: Axis = Axis()
@@ -97,15 +153,17 @@ class Anatomy(Section):
     surfaces: Surfaces | None = None
     fibres: Fibres = Fibres()
 
+    @property
+    def source(self) -> str:
+        """The key that gives the heart."""
+        return next((key for key in _SOURCES if getattr(self, key)), "shape")
+
     @model_validator(mode="after")
     def _no_idle_keys(self) -> Self:
-        sources = [key for key in ("mesh", "surface", "shape") if getattr(self, key)]
-        if len(sources) > 1:
+        if len(sources := [key for key in _SOURCES if getattr(self, key)]) > 1:
             raise refusal(f"{' and '.join(sources)} each give the heart. Keep one.")
-        source = sources[0] if sources else "shape"
-        needs = {"resolution": ("surface", "shape"), "tags": ("mesh",)}
-        for key, allowed in (needs | dict.fromkeys(("units", "surfaces", "frame"), ("mesh", "surface"))).items():
-            if getattr(self, key) and source not in allowed:
+        for key, allowed in _NEEDS.items():
+            if getattr(self, key) != Anatomy.model_fields[key].default and self.source not in allowed:
                 raise refusal(f"this applies only to anatomy.{' or anatomy.'.join(allowed)}. Remove it.", key)
         if self.frame and self.axis != Axis():
             raise refusal("a heart in a patient frame keeps its own axis. Remove one of the two keys.", "axis")

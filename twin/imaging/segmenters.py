@@ -1,0 +1,45 @@
+"""The learned segmenter, which imports PyTorch only once there are images to label."""
+
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from twin.errors import TwinError, located, suggest
+from twin_solvers.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from twin_models.segmenter import Segmenter
+
+DEVICES = ("auto", "cpu", "cuda")
+SHIPPED_WEIGHTS = Path(str(files("twin_models") / "segmenter" / "segmenter.safetensors"))
+_CREDITS = ("name", "trained on", "sha256")
+
+
+def check_device(device: str) -> None:
+    if device not in DEVICES:
+        raise TwinError(f"'{device}' is not a device. {suggest(device, DEVICES)}")
+
+
+class LearnedSegmenter:
+    def __init__(self, weights: Path | None = None, device: str = "auto") -> None:
+        check_device(device)
+        self.weights, self.device = weights or SHIPPED_WEIGHTS, device
+
+    def segment(self, images: Floats, spacing: tuple[float, float], *, long_axis: bool = False) -> tuple[Ints, Floats]:
+        return self._network.segment(images, spacing, long_axis=long_axis)
+
+    @property
+    def credits(self) -> dict[str, str]:
+        """Which weights these are, and what they were trained on."""
+        return {key: self._network.provenance[key] for key in _CREDITS}
+
+    @cached_property
+    def _network(self) -> "Segmenter":
+        from twin_models.segmenter import Segmenter
+
+        with located(self.weights.name):
+            try:
+                return Segmenter.load(self.weights, self.device)
+            except ValueError as error:
+                raise TwinError(f"{error}.") from error
