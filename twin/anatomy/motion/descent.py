@@ -94,7 +94,7 @@ def improve(estimate: Estimate, given: evidence.Evidence, stage: Stage) -> tuple
     found = evidence.match(given, points, normals)
     terms = [
         *evidence.wall_rows(found, stage.tolerance),
-        *evidence.landmark_rows(contours, points, stage.tolerance),
+        *evidence.landmark_rows(contours, points, normals, stage.tolerance),
         *evidence.end_rows(contours, given.stack, points),
         *tissue.limit_rows(points, areas, normals),
         tissue.rv_wall_rows(points, areas, normals, seen=Border.RV_EPICARDIUM in contours.border),

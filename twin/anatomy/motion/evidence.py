@@ -10,12 +10,12 @@ from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.periodic import Rows
 from twin.anatomy.motion.stack import RV_BORDERS, Stack, cells_of, in_short_axis, survey
 from twin.io.contours import Border, Contours
-from twin_solvers.arrays import Floats, Ints, Mask, dot
+from twin_solvers.arrays import Floats, Ints, Mask, dot, unit
 
 UP = np.array([0.0, 0, 1])
 _CONTOUR_ERROR = 1.5  # mm, of the stretch of contour next to one vertex
 _LANDMARK_ERROR = 1.0
-_ASIDE = 10.0  # mm; a landmark this far to the side of the rim counts half
+_VALVES_MEET = 13.0  # mm between their hinges, at most
 # A fourth coordinate, in mm, keeps points to their own wall. Walls that contours confuse lie close along it.
 _WALLS = {
     Border.LV_ENDOCARDIUM: 0.0,
@@ -25,7 +25,8 @@ _WALLS = {
     Border.RV_ENDOCARDIUM: 2010.0,
     Border.RV_INSERTION: 3000.0,
 }
-_VALVES = {"lv": (Border.MITRAL_VALVE, Border.AORTIC_VALVE), "rv": (Border.TRICUSPID_VALVE, Border.PULMONARY_VALVE)}
+_LV_VALVES = (Border.MITRAL_VALVE, Border.AORTIC_VALVE)
+_RV_VALVES = (Border.TRICUSPID_VALVE, Border.PULMONARY_VALVE)
 
 
 @dataclass(frozen=True)
@@ -125,24 +126,32 @@ def wall_rows(found: Matches, tolerance: float) -> list[Rows]:
     return [_toward(found, slice(None), found.normals, weights), _toward(found, above, UP, weights / 2)]
 
 
-def landmark_rows(contours: Contours, points: Floats, tolerance: float) -> list[Rows]:
-    """Valves set the height of the rim beside them, and the apex point that of the epicardium's tip.
-
-    Where two valves meet there is no muscle and so no rim, and a point there counts for little.
-    """
+def landmark_rows(contours: Contours, points: Floats, normals: Floats, tolerance: float) -> list[Rows]:
+    """Each rim passes through the hinges of its valves, and the apex point sets the height of the epicardium's tip."""
     parts, rows = atlas(), []
     tip = parts.lv_epicardium[np.argsort(parts.points[parts.lv_epicardium, 2])[:40]]
-    for borders, among in ((_VALVES["lv"], parts.lv_rim), (_VALVES["rv"], parts.rv_rim), ((Border.APEX,), tip)):
-        chosen = np.isin(contours.border, borders)
+    for borders, among in ((_LV_VALVES, parts.lv_rim), (_RV_VALVES, parts.rv_rim), ((Border.APEX,), tip)):
+        chosen = np.flatnonzero(np.isin(contours.border, borders))
         frames, slices = contours.frame[chosen], contours.slice[chosen]
         shifted = contours.points[chosen] + points[frames, len(parts.points) + slices]
         offsets = points[frames[:, None], among] - shifted[:, None]
-        aside = np.linalg.norm(offsets[..., :2], axis=2)
-        closest = np.arange(len(frames)), aside.argmin(axis=1)
-        found = Matches(frames, slices, among[closest[1]], offsets[closest], offsets[closest])
-        weights = _trust(aside[closest], _ASIDE) * _trust(found.offsets[:, 2], 4 * tolerance)
-        rows.append(_toward(found, slice(None), UP, weights / _LANDMARK_ERROR))
+        closest = np.linalg.norm(offsets[..., :2], axis=2).argmin(axis=1)
+        vertex, offsets = among[closest], offsets[np.arange(len(frames)), closest]
+        found = Matches(frames, slices, vertex, offsets, unit(normals[frames, vertex] * (1, 1, 0)))
+        weights = _trust(np.linalg.norm(offsets, axis=1), 4 * tolerance) / _LANDMARK_ERROR
+        rows.append(_toward(found, slice(None), UP, weights))
+        if among is not tip:
+            rows.append(_toward(found, ~_between_valves(contours, chosen), found.normals, weights))
     return rows
+
+
+def _between_valves(contours: Contours, chosen: Ints) -> Mask:
+    """Where two valves meet there is no muscle, so the hinge lies inside the rim."""
+    cells = cells_of(contours)[chosen]
+    places = np.column_stack([contours.points[chosen], 2 * _VALVES_MEET * cells])
+    pairs = KDTree(places).query_pairs(_VALVES_MEET, output_type="ndarray")
+    kinds = contours.border[chosen][pairs]
+    return np.isin(np.arange(len(chosen)), pairs[kinds[:, 0] != kinds[:, 1]])
 
 
 def end_rows(contours: Contours, stack: Stack, points: Floats) -> list[Rows]:

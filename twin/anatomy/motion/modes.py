@@ -1,7 +1,7 @@
 """The ways in which the template may deform, and how far each is expected to go.
 
-Most are the leading modes of Gaussian processes over its vertices: one bends the whole heart, and three change the
-LV's cavity, the RV's depth and the epicardium alone. A coefficient of 1 is one standard deviation between hearts.
+Most are the leading modes of Gaussian processes over its vertices: one bends the whole heart, and the others change
+the LV's cavity, the RV's depth, the epicardium or one rim alone. A coefficient of 1 is one standard deviation between hearts.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from twin.anatomy.motion.atlas import atlas, face_areas, wall_normals
 from twin_solvers.arrays import Floats, Ints
 
-GLOBAL_MODES = 15  # they come first: an affine map, and each of the three others evenly all over
+GLOBAL_MODES = 15  # they come first: an affine map, and an even change of the LV's cavity, RV's depth and epicardium
 _LANDMARKS = 4  # for each mode that is kept
 
 
@@ -26,17 +26,19 @@ class Modes:
 
 @cache
 def modes() -> Modes:
-    points = atlas().points
+    parts, points = atlas(), atlas().points
     centred = (points - points.mean(axis=0)) / points.std()
     inward, deeper, outward = _into_lv(), _rv_depth(), _off_epicardium()
     everywhere, depth = np.ones(len(points)), np.linalg.norm(deeper, axis=1)
     affine = _each_axis(np.column_stack([30 * everywhere, 8 * centred]))
     bending = _process(110, (everywhere, 4, 45), (everywhere, 1.6, 17), (depth / depth.max(), 6, 22))
     local = [
-        (_each_axis(bending), 0.3),
-        (_along(inward, 60, (0.08, 30), (0.05, 12)), 0.7),
-        (_along(deeper, 30, (0.25, 30), (0.1, 14)), 0.5),
-        (_along(outward, 40, (1.0, 30), (0.8, 15)), 0.4),
+        (_each_axis(bending), 0.2),
+        (_along(inward, 60, (0.08, 30), (0.05, 12)), 0.5),
+        (_along(deeper, 30, (0.25, 30), (0.1, 14)), 0.3),
+        (_along(outward, 40, (1.0, 30), (0.8, 15)), 0.25),
+        (_along(_lift(parts.lv), 10, (3, 18)), 0.25),
+        (_along(_lift(np.concatenate([parts.rv, parts.rv_epicardium])), 16, (5, 18)), 0.25),
     ]
     fields = np.concatenate([field for field, _ in local], axis=2)
     mobility = np.concatenate([np.full(field.shape[2], share) for field, share in local])
@@ -99,6 +101,13 @@ def _off_epicardium() -> Floats:
     parts = atlas()
     ways = np.zeros_like(parts.points)
     ways[parts.epicardium] = wall_normals(face_areas(parts.points[None], parts.triangles))[0, parts.epicardium]
+    return _across_base(ways)
+
+
+def _lift(wall: Ints) -> Floats:
+    """Along the axis near the base. The valves are not level, so one side of the septum may end above the other."""
+    ways = np.zeros_like(atlas().points)
+    ways[wall, 2] = np.maximum(1 + atlas().points[wall, 2] / 45, 0) ** 2
     return _across_base(ways)
 
 
