@@ -11,10 +11,14 @@ from twin_models.template import Label, Shape, build
 SHAPE = Shape(170, 150, lv_wall=9, septum=11, apex_wall=6, sphericity=0.65)
 
 
-def beating(frames, shape=SHAPE, shortening=0.15, squeeze=0.5, tilt=0.0, bend=0.0):
-    """(frame, vertex, 3). Each level of the cavity loses a share of its volume, and the muscle keeps its own."""
+def beating(frames, shape=SHAPE, shortening=0.15, squeeze=0.5, tilt=0.0, bend=0.0, infarct=0.0):
+    """(frame, vertex, 3). Each level of the cavity loses a share of its volume, and the muscle keeps its own.
+
+    The anterior wall loses the share `infarct` of its inward motion.
+    """
     points = build(shape).points
     z, squares = points[:, 2], (points[:, :2] ** 2).sum(axis=1)
+    squeeze = squeeze * (1 - infarct * np.exp(4 * (-points[:, 1] / np.sqrt(squares + 1) - 1)))
     levels = atlas().lv[np.argsort(z[atlas().lv])]
     cavity, cycle = np.interp(z, z[levels], squares[levels], left=0), []
     for phase in np.sin(np.pi * np.arange(frames) / frames) ** 2:
@@ -27,7 +31,7 @@ def beating(frames, shape=SHAPE, shortening=0.15, squeeze=0.5, tilt=0.0, bend=0.
 
 
 def sliced(cycle, gap=10.0, long_axis=False, shifts=None):
-    """Short-axis slices from above the base to below the apex, moved by (slice, 2) shifts, and two long-axis views."""
+    """Short-axis slices from above the base to below the apex, moved by (slice, 2) shifts, and two long axes."""
     parts, rows = atlas(), []
     planes = [((0, 0, level), (0, 0, 1)) for level in np.arange(gap / 2, cycle[..., 2].min() - gap, -gap)]
     views = [View.SHORT_AXIS] * len(planes) + [View.FOUR_CHAMBER, View.TWO_CHAMBER] * long_axis
@@ -53,7 +57,7 @@ def sliced(cycle, gap=10.0, long_axis=False, shifts=None):
     table = np.vstack(rows)
     points, (border, frame, number) = table[:, :3], table[:, 3:].T.astype(int)
     if shifts is not None:
-        points[:, :2] += shifts[number]
+        points[:, :2] += (shifts[: len(views)] * normals[:, 2:])[number]
     names = tuple(f"slice {number + 1}" for number in range(len(views)))
     return Contours(points, border, frame, number, names, tuple(views), normals, len(cycle), origins=origins)
 

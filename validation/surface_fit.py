@@ -14,7 +14,7 @@ import numpy as np
 import pyvista as pv
 
 import twin
-from twin.anatomy.motion import contour_distances, fit_motion, measure_motion, measure_volumes
+from twin.anatomy.motion import contour_distances, find_segments, fit_motion, measure_motion, measure_volumes
 from twin.anatomy.motion.measures import DENSITY
 from twin.anatomy.motion.stack import in_short_axis
 from twin.imaging.labels import contours_from_labels
@@ -43,6 +43,7 @@ def by_evidence():
         "No valve or apex points": only(contours, contours.border <= Border.RV_EPICARDIUM),
         "No apex point": only(contours, contours.border != Border.APEX),
         "Short axis alone": only(contours, in_short_axis(contours)[contours.slice]),
+        **on_their_surfaces(),
         "Second subject": guide_points("contours-second-subject"),
     }
 
@@ -94,34 +95,46 @@ def to_ecg(heart):
     return result.qrs_duration.item(), result.qrs_axis.item()
 
 
+def on_their_surfaces():
+    """Frames 0 and 10, as drawn and then moved onto biv-me's fit: what our fit makes of each."""
+    contours = guide_points()
+    contours = only(contours, np.isin(contours.frame, (0, 10)))
+    contours = replace(contours, frame=contours.frame // 10, frames=2, lv_area=None, rv_area=None)
+    points = contours.points.copy()
+    for name, borders in (("LV_ENDOCARDIAL", (1,)), ("RV_ENDOCARDIAL", (3, 4)), ("EPICARDIAL", (2, 5))):
+        for frame in range(2):
+            surface = pv.read(data(f"bivme/fitted/patient1_{name}_{10 * frame:03}.obj"))
+            here = (contours.frame == frame) & np.isin(contours.border, borders)
+            points[here] = surface.find_closest_cell(points[here], return_closest_point=True)[1]
+    return {"Frames 0 and 10": contours, "The same, moved onto biv-me's surfaces": replace(contours, points=points)}
+
+
 def known_motion():
-    cycle = beating(12, tilt=0.15, bend=4)
+    """Means over three hearts, whose bases lie at different places between the slices."""
+    rng = np.random.default_rng(0)
     for name, gap, long_axis in (("10 mm", 10, False), ("18 mm", 18, False), ("10 mm and long axis", 10, True)):
-        shifts = np.random.default_rng(0).normal(0, 3, (20, 2))
-        contours = sliced(cycle, gap, long_axis, shifts * (np.arange(20) < 11)[:, None])
-        heart = fit_motion(contours)
-        ours = measure_motion(heart)
-        truth = measure_motion(replace(heart, points=cycle, end_diastole=0), ours.vertex_segments)
-        errors = [ours.lv.edv - truth.lv.edv, ours.lv.ef - truth.lv.ef, ours.lv_mass - truth.lv_mass]
-        for strain in ("circumferential", "longitudinal", "radial"):
-            errors.append("{:.1f} ({:.1f})".format(*(getattr(each, strain).overall[6] for each in (ours, truth))))
-        yield name, np.linalg.norm(heart.points - cycle, axis=2).mean(), *errors
+        rows = []
+        for lower in np.array([-0.3, 0, 0.3]) * gap:
+            cycle = beating(12, squeeze=0.6, tilt=0.15, bend=4, infarct=0.9) - (0, 0, lower)
+            heart = fit_motion(sliced(cycle, gap, long_axis, rng.normal(0, 3, (20, 2))))
+            true_heart = replace(heart, points=cycle, end_diastole=0)
+            segments = find_segments(true_heart, 3)
+            ours, truth = measure_motion(heart, segments), measure_motion(true_heart, segments)
+            errors = [ours.lv.edv - truth.lv.edv, ours.lv.ef - truth.lv.ef, ours.lv_mass - truth.lv_mass]
+            for strain in ("circumferential", "longitudinal", "radial"):
+                errors.append(np.abs(getattr(ours, strain).by_segment - getattr(truth, strain).by_segment)[6].mean())
+            pattern = np.corrcoef(ours.radial.by_segment[6], truth.radial.by_segment[6])[0, 1]
+            rows.append([np.linalg.norm(heart.points - cycle, axis=2).mean(), *errors, pattern])
+        yield name, *np.abs(rows).mean(axis=0)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ecg", type=int, metavar="N")
     every = parser.parse_args().ecg
-    header = (
-        "Vertex error (mm)",
-        "EDV error (ml)",
-        "EF error",
-        "Mass error (g)",
-        "Circumferential",
-        "Longitudinal",
-        "Radial",
-    )
-    print_table("Synthetic heart, slices shifted by 3 mm; strain in % (truth)", ("Slices", *header), known_motion())
+    header = "Slices", "Vertex (mm)", "EDV (ml)", "EF", "Mass (g)", "Circ.", "Long.", "Radial", "Radial, r"
+    title = "Synthetic infarcted heart, slices shifted by 3 mm: absolute errors; strain in points, by segment"
+    print_table(title, header, known_motion())
     header = (
         "Shifted (mm)",
         "Those used (mm)",

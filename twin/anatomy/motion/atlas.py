@@ -13,7 +13,8 @@ from twin_models.template import Label
 from twin_solvers.arrays import Floats, Ints, unit
 from twin_solvers.mesh import area_vectors
 
-HORN_ROWS = 2  # on each side of the horn's tip
+UP = np.array([0.0, 0, 1])  # toward the base
+_HORN_ROWS = 2  # on each side of the horn's tip
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def atlas() -> Atlas:
         return among[KDTree(points[among]).query(points[vertices] + 1e-4)[1]]  # the nudge settles ties
 
     over_rv = np.isin(closest(epicardium, np.concatenate([lv, rv])), rv)
-    free_wall, septum = np.flatnonzero(from_horn >= HORN_ROWS), np.flatnonzero(from_horn <= -HORN_ROWS)
+    free_wall, septum = np.flatnonzero(from_horn >= _HORN_ROWS), np.flatnonzero(from_horn <= -_HORN_ROWS)
     outer, lv_rim = np.concatenate([epicardium, septum]), np.intersect1d(lv, base)
     across = np.arange(len(points))
     across[lv], across[lv_rim] = closest(lv, outer), closest(lv_rim, np.intersect1d(outer, base))

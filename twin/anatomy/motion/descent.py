@@ -97,6 +97,7 @@ def improve(estimate: Estimate, given: evidence.Evidence, stage: Stage) -> tuple
         *evidence.landmark_rows(contours, points, normals, stage.tolerance),
         *evidence.end_rows(contours, given.stack, points),
         *tissue.limit_rows(points, areas, normals),
+        tissue.cut_face_rows(points, normals),
         tissue.rv_wall_rows(points, areas, normals, seen=Border.RV_EPICARDIUM in contours.border),
         *([tissue.volume_rows(points)] if contours.frames > 1 else []),
     ]

@@ -6,15 +6,15 @@ from functools import cache
 import numpy as np
 from scipy.spatial import KDTree
 
-from twin.anatomy.motion.atlas import atlas
+from twin.anatomy.motion.atlas import UP, atlas
 from twin.anatomy.motion.periodic import Rows
-from twin.anatomy.motion.stack import RV_BORDERS, Stack, cells_of, in_short_axis, survey
+from twin.anatomy.motion.stack import LV_VALVES, RV_BORDERS, Stack, cells_of, in_short_axis, survey
 from twin.io.contours import Border, Contours
 from twin_solvers.arrays import Floats, Ints, Mask, dot, unit
 
-UP = np.array([0.0, 0, 1])
 _CONTOUR_ERROR = 1.5  # mm, of the stretch of contour next to one vertex
 _LANDMARK_ERROR = 1.0
+_OVERRULED = 0.03  # the weight left to the stack where a long-axis view shows the same end
 _VALVES_MEET = 13.0  # mm between their hinges, at most
 # A fourth coordinate, in mm, keeps points to their own wall. Walls that contours confuse lie close along it.
 _WALLS = {
@@ -25,7 +25,6 @@ _WALLS = {
     Border.RV_ENDOCARDIUM: 2010.0,
     Border.RV_INSERTION: 3000.0,
 }
-_LV_VALVES = (Border.MITRAL_VALVE, Border.AORTIC_VALVE)
 _RV_VALVES = (Border.TRICUSPID_VALVE, Border.PULMONARY_VALVE)
 
 
@@ -130,7 +129,7 @@ def landmark_rows(contours: Contours, points: Floats, normals: Floats, tolerance
     """Each rim passes through the hinges of its valves, and the apex point sets the height of the epicardium's tip."""
     parts, rows = atlas(), []
     tip = parts.lv_epicardium[np.argsort(parts.points[parts.lv_epicardium, 2])[:40]]
-    for borders, among in ((_LV_VALVES, parts.lv_rim), (_RV_VALVES, parts.rv_rim), ((Border.APEX,), tip)):
+    for borders, among in ((LV_VALVES, parts.lv_rim), (_RV_VALVES, parts.rv_rim), ((Border.APEX,), tip)):
         chosen = np.flatnonzero(np.isin(contours.border, borders))
         frames, slices = contours.frame[chosen], contours.slice[chosen]
         shifted = contours.points[chosen] + points[frames, len(parts.points) + slices]
@@ -156,36 +155,34 @@ def _between_valves(contours: Contours, chosen: Ints) -> Mask:
 
 def end_rows(contours: Contours, stack: Stack, points: Floats) -> list[Rows]:
     """The cavities end where the stack says, as far as no long-axis view says better."""
-    parts, error = atlas(), stack.gap / 10
-    long_axis = ~in_short_axis(contours)[contours.slice]
-
-    def unseen(*borders: Border) -> Floats:
-        seen = contours.frame[long_axis & np.isin(contours.border, borders)]
-        return np.full(contours.frames, 0.03 if len(seen) else 1.0)
-
+    parts, error = atlas(), max(stack.gap / 10, _LANDMARK_ERROR / 2)
+    long_axis = contours.border[~in_short_axis(contours)[contours.slice]]
+    lv_blind, rv_blind, tip_blind = (
+        _OVERRULED if border in long_axis else 1.0
+        for border in (Border.MITRAL_VALVE, Border.TRICUSPID_VALVE, Border.LV_ENDOCARDIUM)
+    )
     lv_tip, rv_tip = (wall[np.argsort(parts.points[wall, 2])[:3]] for wall in (parts.lv, parts.rv))
-    lv_weight, rv_weight = unseen(Border.MITRAL_VALVE), unseen(Border.TRICUSPID_VALVE)
-    outer_rim = np.intersect1d(parts.rim, parts.lv_epicardium)
+    cut_face = np.intersect1d(parts.rim, np.concatenate([parts.lv, parts.lv_epicardium]))
     rows = [
-        _level(points, parts.lv_rim[None], stack.lv_base, lv_weight / error),
-        _level(points, np.concatenate([parts.lv_rim, outer_rim])[::4, None], stack.lv_base, lv_weight / (6 * error)),
-        _level(points, lv_tip[None], stack.lv_tip, unseen(Border.LV_ENDOCARDIUM) / (2 * error)),
+        # The cavity is closed at the rim's mean level, so that must be the valves' even where they stand above it.
+        _level(points, parts.lv_rim[None], stack.lv_base, 1 / error if lv_blind == 1 else 2 / _LANDMARK_ERROR),
+        _level(points, cut_face[::4, None], stack.lv_base, lv_blind / (6 * error)),
+        _level(points, lv_tip[None], stack.lv_tip, tip_blind / (2 * error)),
     ]
     if np.isfinite(stack.rv_base).all():
         # In systole the RV's tip closes and is lost from sight, but stays where it was.
         open_tip = np.arange(contours.frames) == stack.fullest
         rows += [
-            _level(points, parts.rv_rim[None], stack.rv_base, rv_weight / error),
-            _level(points, parts.rv_rim[::4, None], stack.rv_base, rv_weight / (15 * error)),
+            _level(points, parts.rv_rim[None], stack.rv_base, rv_blind / error),
+            _level(points, parts.rv_rim[::4, None], stack.rv_base, rv_blind / (15 * error)),
             _level(points, rv_tip[None], stack.rv_tip, open_tip / (2 * error)),
         ]
     return rows
 
 
-def _level(points: Floats, groups: Ints, levels: Floats, weights: Floats) -> Rows:
+def _level(points: Floats, groups: Ints, levels: Floats, weights: Floats | float) -> Rows:
     """The mean height of each (group, k) set of vertices is the (frame,) level."""
     frame, vertices = np.repeat(np.arange(len(points)), len(groups)), np.tile(groups, (len(points), 1))
     slopes = np.broadcast_to(UP / groups.shape[1], (*vertices.shape, 3))
-    return Rows(
-        frame, vertices, slopes, points[frame[:, None], vertices, 2].mean(axis=1) - levels[frame], weights[frame]
-    )
+    heights = points[frame[:, None], vertices, 2].mean(axis=1)
+    return Rows(frame, vertices, slopes, heights - levels[frame], np.broadcast_to(weights, len(points))[frame])

@@ -69,7 +69,7 @@ def fit_motion(contours: Contours, progress: Progress = silent) -> MovingHeart:
         used=used,
         has_rv=has_rv(contours),
         left_out=(*contours.left_out, *screening.describe(contours, dropped)),
-        notes=(*contours.notes, *screening.remarks(contours)),
+        notes=(*contours.notes, *screening.remarks(contours, shifts)),
     )
 
 

@@ -9,19 +9,21 @@ from twin.anatomy.motion.evidence import Matches
 from twin.anatomy.motion.stack import Stack, has_rv
 from twin.errors import TwinError
 from twin.io.contours import Border, Contours
+from twin.io.slices import MAX_PHASES
 from twin_solvers.arrays import Floats, Mask
 
-MAX_FRAMES, MAX_SLICES, MAX_POINTS = 120, 200, 2_000_000
+MAX_SLICES, MAX_POINTS = 200, 2_000_000
 _GROSS = 3.5  # mm; the median miss of a slice in a frame
 _FEWEST_TO_JUMP = 8  # frames; between fewer, the beat itself jumps
 _MOST_DROPPED = 1 / 3
+_FAR = 5.0  # mm; a shift worth telling of
 _WORST_FIT = 3.0  # mm; the mean distance
 
 
 def check(contours: Contours) -> None:
     sizes = contours.frames, len(contours.names), len(contours.points)
     for size, limit, name in zip(
-        sizes, (MAX_FRAMES, MAX_SLICES, MAX_POINTS), ("frames", "slices", "points"), strict=True
+        sizes, (MAX_PHASES, MAX_SLICES, MAX_POINTS), ("frames", "slices", "points"), strict=True
     ):
         if size > limit:
             raise TwinError(f"the contours have {size:,} {name}; the limit is {limit:,}. Thin them out.")
@@ -90,12 +92,15 @@ def describe(contours: Contours, dropped: Mask) -> list[str]:
     return lines
 
 
-def remarks(contours: Contours) -> list[str]:
+def remarks(contours: Contours, shifts: Floats) -> list[str]:
     notes = []
     if not has_rv(contours):
         notes.append("The RV is not outlined, so it is the template's, placed as in a typical chest and not measured.")
     if Border.MITRAL_VALVE not in contours.border:
         notes.append("No view shows the mitral valve, so the base is known only to within the gap between slices.")
+    moves = np.linalg.norm(shifts, axis=1)
+    if far := [f"{name} by {move:.0f} mm" for name, move in zip(contours.names, moves, strict=True) if move > _FAR]:
+        notes.append(f"Slices were moved in their planes to line up with the rest: {', '.join(far)}.")
     if len(empty := np.setdiff1d(np.arange(contours.frames), contours.frame)):
         notes.append(f"Frame {', '.join(map(str, empty))} has no contours, and follows the other frames.")
     return notes

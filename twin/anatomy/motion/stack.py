@@ -8,12 +8,13 @@ from scipy import ndimage, stats
 from twin.anatomy.frame import Frame, posed
 from twin.errors import TwinError
 from twin.io.contours import Border, Contours, View
+from twin.io.slices import MIN_SLICES
 from twin.scenario.schema import Axis
 from twin_solvers.arrays import Floats, Ints, Mask, dot, reject, unit
 
 RV_BORDERS = (Border.RV_SEPTUM, Border.RV_ENDOCARDIUM)
 OUTER_BORDERS = (Border.LV_EPICARDIUM, Border.RV_SEPTUM)
-_FEWEST_SLICES = 3
+LV_VALVES = (Border.MITRAL_VALVE, Border.AORTIC_VALVE)
 _FEWEST_POINTS = 5  # of a ring
 _RADII = (7.0, 65.0)  # mm, of the LV's cavity at its largest
 _SPANS = (15.0, 170.0)  # mm, from its first slice to its last
@@ -102,7 +103,8 @@ def survey(contours: Contours, dropped: Mask) -> Stack:
     closed = lv_bottom - 0.5 * gap > np.nanmin(levels)  # the next slice shows no cavity
     lv_tip = _filled(lv_bottom - np.minimum(0.5 * last, np.where(closed, 0.8 * gap, np.inf)))
     lv_base, rv_base = (_base(top, descent, gap) for top in (lv_top, rv_top))
-    if (valve := contours.border == Border.MITRAL_VALVE).any():
+    if Border.MITRAL_VALVE in contours.border:
+        valve = np.isin(contours.border, LV_VALVES)
         lv_base = _filled(_means(contours.frame[valve], contours.points[valve, 2], contours.frames))
     rv_tip = _filled(rv_bottom - gap / 2)
     return Stack(levels, gap, cavity, outside, radius, outer_radius, _widest(reach), lv_base, lv_tip, rv_base, rv_tip)
@@ -188,10 +190,10 @@ def _filled(values: Floats) -> Floats:
 
 
 def _check_slices(count: int) -> None:
-    if count < _FEWEST_SLICES:
+    if count < MIN_SLICES:
         raise TwinError(
             f"too few slices: the LV's cavity is outlined on {count} in the short axis. "
-            f"Give at least {_FEWEST_SLICES}, from base to apex."
+            f"Give at least {MIN_SLICES}, from base to apex."
         )
 
 

@@ -1,20 +1,22 @@
 """What being muscle asks of the surface: walls of some thickness, open cavities, no folds, and a steady volume."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from twin.anatomy.motion.atlas import around_vertices, atlas, face_areas, wall_normals
+from twin.anatomy.motion.atlas import UP, around_vertices, atlas, face_areas, wall_normals
 from twin.anatomy.motion.periodic import Rows
 from twin_models.template import Shape
-from twin_solvers.arrays import Floats, Ints, dot, unit
+from twin_solvers.arrays import Floats, Ints, dot, reject, unit
 
 _THINNEST_WALL = 3.0  # mm
 _NARROWEST_RV = 3.0  # mm; with the thinnest wall, what tetrahedra of the default size can resolve
 _NARROWEST_LV = 0.12  # of the template's radius
 _SMALLEST_FACE = 0.15  # of its area in the template, seen along its normal there
 _RV_WALL_ERROR = 2.0  # mm, at every third vertex
+_CUT_FACE_ERROR = 3.0  # mm
 _VOLUME_ERROR = 0.02
 _FIRMNESS = 2.0  # of the limits, per mm
 
@@ -91,7 +93,15 @@ def rv_wall_rows(points: Floats, areas: Floats, normals: Floats, *, seen: bool) 
     rows = _gaps(points, inner, parts.across[inner], -normals[:, parts.across[inner]], wanted)
     excess = rows.residuals.reshape(len(points), -1)
     excess = excess - np.median(excess, axis=1, keepdims=True) if seen else excess
-    return Rows(rows.frame, rows.vertices, rows.slopes, excess.ravel(), 1 / _RV_WALL_ERROR)
+    return replace(rows, residuals=excess.ravel(), weights=1 / _RV_WALL_ERROR)
+
+
+def cut_face_rows(points: Floats, normals: Floats) -> Rows:
+    """Walls end squarely, rather than in an edge that is too sharp to fill with tetrahedra."""
+    parts = atlas()
+    inner = np.concatenate([parts.lv_rim, parts.rv_rim[parts.from_horn[parts.rv_rim] >= 0]])
+    rows = _gaps(points, inner, parts.across[inner], unit(reject(UP, normals[:, inner])), 0.0)
+    return replace(rows, weights=1 / _CUT_FACE_ERROR)
 
 
 def volume_rows(points: Floats) -> Rows:
@@ -101,5 +111,4 @@ def volume_rows(points: Floats) -> Rows:
     slopes = around_vertices(face_areas(points, wall), wall)[:, vertices] / 3
     volumes = dot(slopes, points[:, vertices]).sum(axis=1) / 3
     frame, mean = np.arange(len(points)), volumes.mean()
-    # Less the mean's own slope, the rows would resist a change of volume in all frames; that only slows the fit.
     return Rows(frame, np.tile(vertices, (len(points), 1)), slopes, volumes - mean, 1 / (_VOLUME_ERROR * mean))
