@@ -1,7 +1,7 @@
 """The parts of the template that the fit and the measures refer to."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,6 @@ from twin.anatomy.surfaces import rim_of
 from twin_models import template
 from twin_models.template import Label
 from twin_solvers.arrays import Floats, Ints, unit
-from twin_solvers.mesh import area_vectors
 
 UP = np.array([0.0, 0, 1])  # toward the base
 _HORN_ROWS = 2  # on each side of the horn's tip
@@ -34,7 +33,6 @@ class Atlas:
     rv_rim: Ints
     rim: Ints  # of every wall
     across: Ints  # (vertex,) from an endocardium, the vertex on the other side of its wall
-    lv_wall: Ints  # (face, 3) a closed surface round the LV's muscle, with the septum, wound outward
 
     @property
     def epicardium(self) -> Ints:
@@ -42,6 +40,17 @@ class Atlas:
 
     def faces(self, *labels: Label) -> Ints:
         return self.triangles[np.isin(self.labels, labels)]
+
+    def wall_behind(self, inner: Ints) -> Ints:
+        """(face, 3) a closed surface, wound outward, round the muscle behind some faces of the LV's endocardium."""
+        (start, end), across = rim_of(inner).T, self.across
+        sides = np.column_stack([end, start, across[start], end, across[start], across[end]]).reshape(-1, 3)
+        return np.vstack([inner, across[inner[:, ::-1]], sides])
+
+    @cached_property
+    def lv_wall(self) -> Ints:
+        """With the septum."""
+        return self.wall_behind(self.faces(Label.LV_ENDOCARDIUM))
 
 
 @cache
@@ -59,11 +68,6 @@ def atlas() -> Atlas:
     across = np.arange(len(points))
     across[lv], across[lv_rim] = closest(lv, outer), closest(lv_rim, np.intersect1d(outer, base))
     across[rv] = closest(rv, epicardium)
-    inner = triangles[labels == Label.LV_ENDOCARDIUM]
-    start, end = rim_of(inner).T
-    cut_face = [
-        np.column_stack(corners) for corners in ((end, start, across[start]), (end, across[start], across[end]))
-    ]
     return Atlas(
         points,
         triangles,
@@ -79,24 +83,24 @@ def atlas() -> Atlas:
         rv_rim=np.intersect1d(rv, base),
         rim=np.intersect1d(np.concatenate([epicardium, lv, rv]), base),
         across=across,
-        lv_wall=np.vstack([inner, across[inner[:, ::-1]], *cut_face]),
     )
 
 
 def face_areas(points: Floats, triangles: Ints) -> Floats:
     """(frame, face, 3) normals whose lengths are the areas, from (frame, vertex, 3) points."""
-    return np.stack([area_vectors(frame, triangles) for frame in points])
+    a, b, c = (points.take(corner, axis=1) for corner in triangles.T)
+    return np.cross(b - a, c - a) / 2
 
 
 def around_vertices(values: Floats, triangles: Ints) -> Floats:
     """(frame, vertex, k) sums of (frame, face, k) values over the triangles at each vertex."""
     starts = np.arange(0, triangles.size + 1, 3)
-    shape = len(atlas().points), len(triangles)
-    incidence = sparse.csc_array((np.ones(triangles.size, values.dtype), triangles.ravel(), starts), shape)
-    return np.stack([incidence @ frame for frame in values])
+    incidence = sparse.csc_array((np.ones(triangles.size, values.dtype), triangles.ravel(), starts))
+    sums = incidence @ values.swapaxes(0, 1).reshape(len(triangles), -1)
+    return sums.reshape(len(sums), len(values), -1).swapaxes(0, 1)
 
 
 def wall_normals(areas: Floats) -> Floats:
     """(frame, vertex, 3) out of the muscle, from `face_areas`. At the rim they are the wall's, not the cut face's."""
     walls = atlas().labels != Label.BASE
-    return unit(around_vertices(areas[:, walls], atlas().triangles[walls]))
+    return unit(around_vertices(areas * walls[:, None], atlas().triangles))

@@ -99,7 +99,7 @@ def improve(estimate: Estimate, given: evidence.Evidence, stage: Stage) -> tuple
         *tissue.limit_rows(points, areas, normals),
         tissue.cut_face_rows(points, normals),
         tissue.rv_wall_rows(points, areas, normals, seen=Border.RV_EPICARDIUM in contours.border),
-        *([tissue.volume_rows(points)] if contours.frames > 1 else []),
+        *(tissue.volume_rows(points) if contours.frames > 1 else []),
     ]
     mobility = np.concatenate([np.full(shifts, 1e-3), modes().mobility[: stage.modes]])
     prior, free = periodic.precisions(mobility, contours.frames), slice(len(mobility))

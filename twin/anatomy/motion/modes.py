@@ -33,7 +33,7 @@ def modes() -> Modes:
     affine = _each_axis(np.column_stack([30 * everywhere, 8 * centred]))
     bending = _process(110, (everywhere, 4, 45), (everywhere, 1.6, 17), (depth / depth.max(), 6, 22))
     local = [
-        (_each_axis(bending), 0.2),
+        (_each_axis(bending), 0.3),
         (_along(inward, 60, (0.08, 30), (0.05, 12)), 0.5),
         (_along(deeper, 30, (0.25, 30), (0.1, 14)), 0.3),
         (_along(outward, 40, (1.0, 30), (0.8, 15)), 0.25),

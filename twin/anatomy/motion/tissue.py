@@ -8,8 +8,9 @@ from scipy.spatial import KDTree
 
 from twin.anatomy.motion.atlas import UP, around_vertices, atlas, face_areas, wall_normals
 from twin.anatomy.motion.periodic import Rows
-from twin_models.template import Shape
+from twin_models.template import Label, Shape
 from twin_solvers.arrays import Floats, Ints, dot, reject, unit
+from twin_solvers.mesh import cell_means
 
 _THINNEST_WALL = 3.0  # mm
 _NARROWEST_RV = 3.0  # mm; with the thinnest wall, what tetrahedra of the default size can resolve
@@ -17,7 +18,8 @@ _NARROWEST_LV = 0.12  # of the template's radius
 _SMALLEST_FACE = 0.15  # of its area in the template, seen along its normal there
 _RV_WALL_ERROR = 2.0  # mm, at every third vertex
 _CUT_FACE_ERROR = 3.0  # mm
-_VOLUME_ERROR = 0.02
+_SECTORS, _RINGS = 8, 3
+_VOLUME_ERROR, _BLOCK_ERROR = 0.02, 0.06  # shares
 _FIRMNESS = 2.0  # of the limits, per mm
 
 
@@ -104,11 +106,37 @@ def cut_face_rows(points: Floats, normals: Floats) -> Rows:
     return replace(rows, weights=1 / _CUT_FACE_ERROR)
 
 
-def volume_rows(points: Floats) -> Rows:
-    """The LV's wall keeps its mean volume."""
-    wall = atlas().lv_wall
-    vertices = np.unique(wall)
-    slopes = around_vertices(face_areas(points, wall), wall)[:, vertices] / 3
-    volumes = dot(slopes, points[:, vertices]).sum(axis=1) / 3
-    frame, mean = np.arange(len(points)), volumes.mean()
-    return Rows(frame, np.tile(vertices, (len(points), 1)), slopes, volumes - mean, 1 / (_VOLUME_ERROR * mean))
+@cache
+def _blocks() -> list[tuple[Ints, Ints]]:
+    """The LV's wall in blocks, ring by ring: each one's vertices, and its closed surface as positions among them."""
+    parts = atlas()
+    inner = parts.faces(Label.LV_ENDOCARDIUM)
+    x, y, z = cell_means(inner, parts.points).T
+    block = _SECTORS * np.floor(_RINGS * 0.999 * z / z.min()) + np.floor(np.arctan2(y, x) * _SECTORS / (2 * np.pi))
+    return [np.unique(parts.wall_behind(inner[block == number]), return_inverse=True) for number in np.unique(block)]
+
+
+def volume_rows(points: Floats) -> list[Rows]:
+    """The LV's wall keeps its volume, and so does each block of it.
+
+    A block thus shortens where it thickens, which is all that contours say of motion along the wall. Drawn walls all
+    swell in systole, as the trabeculae close up, so blocks are compared with each other and only the whole with itself.
+    """
+    frame, blocks = np.arange(len(points)), []
+    for vertices, faces in _blocks():
+        corners = points[:, vertices] - points[:, vertices].mean(axis=1, keepdims=True)
+        slopes = around_vertices(face_areas(corners, faces), faces) / 3
+        blocks.append((np.tile(vertices, (len(frame), 1)), slopes, dot(slopes, corners).sum(axis=1) / 3))
+    means = np.array([volumes.mean() for _, _, volumes in blocks])
+
+    def steady(factors: dict[int, float], error: float) -> Rows:
+        vertices = np.hstack([blocks[number][0] for number in factors])
+        slopes = np.hstack([factor * blocks[number][1] for number, factor in factors.items()])
+        total = np.sum([factor * blocks[number][2] for number, factor in factors.items()], axis=0)
+        return Rows(frame, vertices, slopes, total - total.mean(), 1 / error)
+
+    partners = np.roll(np.arange(len(blocks)).reshape(_RINGS, _SECTORS), 3, axis=1).ravel()
+    return [
+        steady(dict.fromkeys(range(len(blocks)), 1 / means.sum()), _VOLUME_ERROR),
+        *(steady({one: 1 / means[one], other: -1 / means[other]}, _BLOCK_ERROR) for one, other in enumerate(partners)),
+    ]
