@@ -21,6 +21,7 @@ from twin.anatomy.motion import (
 from twin.anatomy.motion.atlas import atlas
 from twin.io.contours import Border
 from twin_models.template import Shape, measure
+from twin_models.template.walls import LeftVentricle
 from twin_solvers.flow import flow
 from twin_solvers.mesh import signed_volumes
 from twin_solvers.proximity import MovingSurface
@@ -71,11 +72,31 @@ def test_the_fit_turns_with_its_contours_whatever_their_order(contours, heart):
 
 
 def test_shifts_are_undone_and_a_tilted_bent_ventricle_is_kept():
-    cycle, shifts = beating(2, tilt=0.25, bend=5), np.zeros((20, 2))
-    shifts[[3, 6, 7]] = (14, -9), (-4, 0), (0, 5)
+    cycle, shifts = beating(2, tilt=0.25, bend=5), np.zeros((20, 3))
+    shifts[[3, 6, 7], :2] = (14, -9), (-4, 0), (0, 5)
     heart = fit_motion(sliced(cycle, shifts=shifts))
-    assert np.abs(heart.shifts[:, :2] + shifts[: len(heart.shifts)]).max() < 1.5
+    assert np.abs(heart.shifts + shifts[: len(heart.shifts)]).max() < 1.5
     assert np.nanmean(contour_distances(heart.points, sliced(cycle))) < 0.7
+
+
+def test_long_axis_views_tell_shifts_out_of_a_plane(contours):
+    shifts = np.zeros((len(contours.names) + 2, 3))
+    shifts[[8, -2]] = (2, 0, 5), (3, -4, 4)
+    heart = fit_motion(sliced(TWO_FRAMES, long_axis=True, shifts=shifts))
+    assert np.abs(heart.shifts + shifts).max() < 1.5
+    np.testing.assert_allclose(lv_volumes(heart.points), lv_volumes(TWO_FRAMES), rtol=0.025)
+
+
+def test_a_wall_that_does_not_contract_shows_in_its_strain():
+    cycle = beating(2, squeeze=0.6, infarct=0.9)
+    heart = fit_motion(sliced(cycle, long_axis=True))
+    anterior = np.where(atlas().points[:, 1] < -20, 1, np.where(atlas().points[:, 1] > 20, 4, 0))
+    measures = measure_motion(heart, anterior)
+    truth = measure_motion(as_heart(cycle), anterior).radial.by_segment[1, [0, 3]]
+    assert np.ptp(truth) > 20
+    np.testing.assert_allclose(measures.radial.by_segment[1, [0, 3]], truth, atol=6)
+    assert measures.circumferential.by_segment[1, 0] > measures.circumferential.by_segment[1, 3] + 5
+    assert measures.longitudinal.overall[1] == pytest.approx(-15, abs=2)
 
 
 def test_a_cycle_is_followed_through_an_empty_and_a_wrong_frame():
@@ -168,9 +189,7 @@ def test_measures_of_a_known_heart_and_a_known_stretch():
 
 
 def test_mass_is_that_of_the_shell_round_the_cavity():
-    """Steiner's formula for a wall of even thickness, summed as rings."""
-    from twin_models.template.walls import LeftVentricle
-
+    """A wall of even thickness, summed as rings."""
     shape = Shape(lv_wall=9, septum=9, apex_wall=9)
     radius, z, outward, upward = LeftVentricle(shape).meridian
     shell = np.trapezoid(np.pi * (radius + 9 * outward) ** 2, z + 9 * upward) / 1000 - shape.lv_volume
@@ -220,5 +239,5 @@ def test_a_step_solves_the_dense_problem():
 
 @pytest.mark.real_data
 def test_bivme_guide_points():
-    shifted, _, _, edv, *_ = surface_fit.summary(surface_fit.guide_points())
-    assert shifted <= 1.2 and edv == pytest.approx(174.5, rel=0.1)
+    shifted, _, _, edv, ef, *_ = surface_fit.summary(surface_fit.guide_points())
+    assert shifted <= 1.2 and edv == pytest.approx(174.5, rel=0.1) and ef == pytest.approx(55.6, abs=5)

@@ -31,7 +31,10 @@ def beating(frames, shape=SHAPE, shortening=0.15, squeeze=0.5, tilt=0.0, bend=0.
 
 
 def sliced(cycle, gap=10.0, long_axis=False, shifts=None):
-    """Short-axis slices from above the base to below the apex, moved by (slice, 2) shifts, and two long axes."""
+    """Short-axis slices from above the base to below the apex, and two long axes.
+
+    The heart lies (slice, 3) `shifts` away in each one's breath-hold.
+    """
     parts, rows = atlas(), []
     planes = [((0, 0, level), (0, 0, 1)) for level in np.arange(gap / 2, cycle[..., 2].min() - gap, -gap)]
     views = [View.SHORT_AXIS] * len(planes) + [View.FOUR_CHAMBER, View.TWO_CHAMBER] * long_axis
@@ -49,15 +52,14 @@ def sliced(cycle, gap=10.0, long_axis=False, shifts=None):
     for border, vertices in walls.items():
         own = edges[np.isin(edges, vertices).all(axis=1) & (edges[:, 0] < edges[:, 1])]
         for frame, number in np.ndindex(len(cycle), len(views)):
-            heights = ((cycle[frame] - origins[number]) @ normals[number])[own]
+            held = cycle[frame] + (0 if shifts is None else shifts[number])
+            heights = ((held - origins[number]) @ normals[number])[own]
             cut = heights.prod(axis=1) < 0
-            (start, end), (below, above) = cycle[frame][own[cut].T], heights[cut].T
+            (start, end), (below, above) = held[own[cut].T], heights[cut].T
             found = start + (below / (below - above))[:, None] * (end - start)
             rows.append(np.column_stack([found, np.tile((border, frame, number), (len(found), 1))]))
     table = np.vstack(rows)
     points, (border, frame, number) = table[:, :3], table[:, 3:].T.astype(int)
-    if shifts is not None:
-        points[:, :2] += (shifts[: len(views)] * normals[:, 2:])[number]
     names = tuple(f"slice {number + 1}" for number in range(len(views)))
     return Contours(points, border, frame, number, names, tuple(views), normals, len(cycle), origins=origins)
 

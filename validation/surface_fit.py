@@ -116,7 +116,7 @@ def known_motion():
         rows = []
         for lower in np.array([-0.3, 0, 0.3]) * gap:
             cycle = beating(12, squeeze=0.6, tilt=0.15, bend=4, infarct=0.9) - (0, 0, lower)
-            heart = fit_motion(sliced(cycle, gap, long_axis, rng.normal(0, 3, (20, 2))))
+            heart = fit_motion(sliced(cycle, gap, long_axis, rng.normal(0, 2, (20, 3))))
             true_heart = replace(heart, points=cycle, end_diastole=0)
             segments = find_segments(true_heart, 3)
             ours, truth = measure_motion(heart, segments), measure_motion(true_heart, segments)
@@ -133,7 +133,7 @@ if __name__ == "__main__":
     parser.add_argument("--ecg", type=int, metavar="N")
     every = parser.parse_args().ecg
     header = "Slices", "Vertex (mm)", "EDV (ml)", "EF", "Mass (g)", "Circ.", "Long.", "Radial", "Radial, r"
-    title = "Synthetic infarcted heart, slices shifted by 3 mm: absolute errors; strain in points, by segment"
+    title = "Synthetic infarcted heart, breath-holds with an SD of 2 mm on each axis: absolute errors; strain in points, by segment"
     print_table(title, header, known_motion())
     header = (
         "Shifted (mm)",

@@ -3,16 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import stats
 
 from twin.anatomy.motion import evidence, periodic, tissue
 from twin.anatomy.motion.atlas import atlas, face_areas, wall_normals
 from twin.anatomy.motion.modes import GLOBAL_MODES, modes
-from twin.anatomy.motion.stack import Stack
+from twin.anatomy.motion.stack import Stack, in_short_axis
 from twin.io.contours import Border, Contours
 from twin_solvers.arrays import Floats
 
 _SHIFT = 1.5  # mm; the scale of a slice's shift, whose tails are heavy: most breath-holds agree, and a few are far off
+# Of that scale. Given more freedom, a view slides out of its plane to where the heart is the size that it was drawn.
+_OUT_OF_PLANE = 0.2
 _DAMPING = 0.3
 
 
@@ -25,7 +27,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The slices' shifts come first among the coefficients, two for each."""
+    """The slices' shifts come first among the coefficients, three for each."""
 
     fields: Floats  # (vertex and slice, 3, coefficient) mm
     coefficients: Floats  # (frame, coefficient)
@@ -43,23 +45,25 @@ class Estimate:
 def first_estimate(contours: Contours, stack: Stack) -> Estimate:
     """The template scaled to each frame, on a straight line through the slices; those far off it start shifted."""
     slices, count, fields = len(contours.names), len(atlas().points), modes().fields
-    joined = np.zeros((count + slices, 3, 2 * slices + fields.shape[2]), np.float32)
-    joined[:count, :, 2 * slices :] = fields
+    joined = np.zeros((count + slices, 3, 3 * slices + fields.shape[2]), np.float32)
+    joined[:count, :, 3 * slices :] = fields
     centres = np.ma.median(np.ma.masked_invalid(stack.cavity.centres), axis=0).filled(np.nan)
     seen = np.isfinite(centres[:, 0])
     tilt, origin = np.transpose([stats.siegelslopes(centres[seen, axis], stack.levels[seen]) for axis in range(2)])
     astray = np.nan_to_num(origin + np.outer(stack.levels, tilt) - centres)
     coefficients = np.zeros((contours.frames, joined.shape[2]))
+    # A breath moves the heart in any direction, but only views that cross can tell a move out of a slice's plane.
+    parallel = in_short_axis(contours)[contours.slice].all()
     for number, normal in enumerate(contours.normals):
-        in_plane = linalg.null_space(normal[None])
-        joined[count + number, :, 2 * number : 2 * number + 2] = _SHIFT * in_plane
-        coefficients[:, 2 * number : 2 * number + 2] = astray[number] @ in_plane[:2] / _SHIFT
+        free = np.eye(3) - np.outer(normal, normal) * (1 if parallel else 1 - _OUT_OF_PLANE)
+        joined[count + number, :, 3 * number : 3 * number + 3] = _SHIFT * free
+        coefficients[:, 3 * number : 3 * number + 2] = astray[number] / _SHIFT
     moves = np.stack([_scaled(stack, frame, tilt, origin) - atlas().points for frame in range(contours.frames)])
     broad = fields[::5, :, :GLOBAL_MODES].reshape(-1, GLOBAL_MODES)
     solved = np.linalg.lstsq(broad, moves[:, ::5].reshape(contours.frames, -1).T)[0].T
-    coefficients[:, 2 * slices : 2 * slices + GLOBAL_MODES] = solved
+    coefficients[:, 3 * slices : 3 * slices + GLOBAL_MODES] = solved
     expected = coefficients.mean(axis=0)
-    expected[: 2 * slices] = 0
+    expected[: 3 * slices] = 0
     return Estimate(joined, coefficients, expected, slices)
 
 
@@ -88,7 +92,7 @@ def _anchor(points: Floats, weights: Floats) -> periodic.Rows:
 
 def improve(estimate: Estimate, given: evidence.Evidence, stage: Stage) -> tuple[Estimate, evidence.Matches]:
     """One step, and the matches that it started from."""
-    contours, points, shifts = given.contours, estimate.points(), 2 * estimate.slices
+    contours, points, shifts = given.contours, estimate.points(), 3 * estimate.slices
     areas = face_areas(points, atlas().triangles)
     normals = wall_normals(areas)
     found = evidence.match(given, points, normals)
@@ -104,9 +108,9 @@ def improve(estimate: Estimate, given: evidence.Evidence, stage: Stage) -> tuple
     mobility = np.concatenate([np.full(shifts, 1e-3), modes().mobility[: stage.modes]])
     prior, free = periodic.precisions(mobility, contours.frames), slice(len(mobility))
     prior[:, shifts + GLOBAL_MODES :] *= stage.stiffness
-    squares = (estimate.coefficients[0, :shifts].reshape(-1, 2) ** 2).sum(axis=1)
-    steadiness = 5 / (3 + squares)  # Student's t with three degrees of freedom
-    prior[0, :shifts] *= np.repeat(steadiness, 2)
+    squares = (estimate.coefficients[0, :shifts].reshape(-1, 3) ** 2).sum(axis=1)
+    steadiness = 5 / (3 + squares)  # as for Student's t
+    prior[0, :shifts] *= np.repeat(steadiness, 3)
     terms.append(_anchor(points, steadiness * np.isin(np.arange(estimate.slices), found.slice)))
     offsets = (estimate.coefficients - estimate.expected)[:, free]
     coefficients = estimate.coefficients.copy()

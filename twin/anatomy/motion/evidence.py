@@ -163,10 +163,12 @@ def end_rows(contours: Contours, stack: Stack, points: Floats) -> list[Rows]:
     )
     lv_tip, rv_tip = (wall[np.argsort(parts.points[wall, 2])[:3]] for wall in (parts.lv, parts.rv))
     cut_face = np.intersect1d(parts.rim, np.concatenate([parts.lv, parts.lv_epicardium]))
+    valves = np.isin(contours.border, LV_VALVES)
+    lv_base = stack.lv_base + (0 if lv_blind == 1 else points[0, len(parts.points) + contours.slice[valves], 2].mean())
     rows = [
         # The cavity is closed at the rim's mean level, so that must be the valves' even where they stand above it.
-        _level(points, parts.lv_rim[None], stack.lv_base, 1 / error if lv_blind == 1 else 2 / _LANDMARK_ERROR),
-        _level(points, cut_face[::4, None], stack.lv_base, lv_blind / (6 * error)),
+        _level(points, parts.lv_rim[None], lv_base, 1 / error if lv_blind == 1 else 2 / _LANDMARK_ERROR),
+        _level(points, cut_face[::4, None], lv_base, lv_blind / (6 * error)),
         _level(points, lv_tip[None], stack.lv_tip, tip_blind / (2 * error)),
     ]
     if np.isfinite(stack.rv_base).all():

@@ -20,7 +20,7 @@ from twin_solvers.proximity import MovingSurface
 
 # The stiff stages cannot bend to a bad slice, so they show it up.
 _STIFF = (Stage(60, 30, 10), Stage(100, 10, 6), Stage(150, 5, 4), Stage(150, 3, 3))
-_SUPPLE = (Stage(300, 2, 3), *4 * (Stage(None, 1, 2.5),))
+_SUPPLE = (Stage(300, 2, 3), *6 * (Stage(None, 1, 2.5),))
 _SPACINGS = (2.5, 4.0, 6.0, 9.0)  # mm, of the flow's lattice; the next is tried where flat triangles still cross
 _SURFACES = {
     (Border.LV_ENDOCARDIUM,): (Label.LV_ENDOCARDIUM,),
@@ -38,7 +38,7 @@ class MovingHeart:
     labels: Ints  # (face,) Surface
     end_diastole: int  # the frames of the largest and smallest LV
     end_systole: int
-    shifts: Floats  # (slice, 3) mm, in its plane: added to a slice's points, they undo its breath-hold's offset
+    shifts: Floats  # (slice, 3) mm to add to its points; in its own plane, unless there are long-axis views
     distances: Floats  # (point,) mm from each shifted contour point to its surface; NaN for valves and other landmarks
     used: Mask  # (point,) false where the fit left a point's slice or frame out
     has_rv: bool  # otherwise the RV is the template's

@@ -100,7 +100,7 @@ def remarks(contours: Contours, shifts: Floats) -> list[str]:
         notes.append("No view shows the mitral valve, so the base is known only to within the gap between slices.")
     moves = np.linalg.norm(shifts, axis=1)
     if far := [f"{name} by {move:.0f} mm" for name, move in zip(contours.names, moves, strict=True) if move > _FAR]:
-        notes.append(f"Slices were moved in their planes to line up with the rest: {', '.join(far)}.")
+        notes.append(f"Slices were moved to line up with the rest: {', '.join(far)}.")
     if len(empty := np.setdiff1d(np.arange(contours.frames), contours.frame)):
         notes.append(f"Frame {', '.join(map(str, empty))} has no contours, and follows the other frames.")
     return notes
