@@ -19,8 +19,9 @@ from twin.anatomy.motion import (
     periodic,
 )
 from twin.anatomy.motion.atlas import atlas
+from twin.anatomy.motion.tissue import is_folded
 from twin.io.contours import Border
-from twin_models.template import Shape, measure
+from twin_models.template import Label, Shape, measure
 from twin_models.template.walls import LeftVentricle
 from twin_solvers.flow import flow
 from twin_solvers.mesh import signed_volumes
@@ -160,6 +161,7 @@ REFUSALS = {
     "in mm": lambda contours: replace(contours, points=contours.points / 10),
     "not outside": swapped,
     "no heart": noise,
+    "only one of the 2 frames": lambda contours: only(contours, contours.frame == 0),
     "NaN": lambda contours: replace(contours, points=contours.points * np.nan),
     "limit": lambda contours: replace(contours, frames=10**6),
 }
@@ -219,6 +221,13 @@ def test_crossings_and_distances_agree_with_plain_searches():
     probes, samples = rng.normal(0, 40, (200, 3)), rng.dirichlet([0.5] * 3, 30) @ pushed[triangles]
     excess = KDTree(samples.reshape(-1, 3)).query(probes)[0] - surface.distances(pushed, probes)
     assert excess.min() > -1e-9 and excess.max() < 0.5
+
+
+def test_a_triangle_that_is_turned_over_is_a_fold():
+    points, (a, b, c) = atlas().points.copy(), atlas().faces(Label.LV_ENDOCARDIUM)[600]
+    assert not is_folded(points)
+    points[a] = 0.75 * (points[b] + points[c]) - 0.5 * points[a]
+    assert is_folded(points)
 
 
 def test_a_step_solves_the_dense_problem():

@@ -38,11 +38,13 @@ def summary(contours):
 
 def by_evidence():
     contours = guide_points()
+    short, landmark = in_short_axis(contours)[contours.slice], contours.border > Border.RV_EPICARDIUM
     return {
         "All views (targets 1.2 mm, 174.5 ml ± 10%, 55.6 ± 5%, 10 s)": contours,
-        "No valve or apex points": only(contours, contours.border <= Border.RV_EPICARDIUM),
-        "No apex point": only(contours, contours.border != Border.APEX),
-        "Short axis alone": only(contours, in_short_axis(contours)[contours.slice]),
+        "No valve or apex points": only(contours, ~landmark),
+        "Short axis, valve and apex points": only(contours, short | landmark),
+        "Short axis and valve points": only(contours, (short | landmark) & (contours.border != Border.APEX)),
+        "Short axis alone": only(contours, short),
         **on_their_surfaces(),
         "Second subject": guide_points("contours-second-subject"),
     }
@@ -133,7 +135,7 @@ if __name__ == "__main__":
     parser.add_argument("--ecg", type=int, metavar="N")
     every = parser.parse_args().ecg
     header = "Slices", "Vertex (mm)", "EDV (ml)", "EF", "Mass (g)", "Circ.", "Long.", "Radial", "Radial, r"
-    title = "Synthetic infarcted heart, breath-holds with an SD of 2 mm on each axis: absolute errors; strain in points, by segment"
+    title = "Synthetic infarcted heart, breath-holds of SD 2 mm: absolute errors; strain in points, by segment"
     print_table(title, header, known_motion())
     header = (
         "Shifted (mm)",

@@ -13,8 +13,6 @@ from twin.io.contours import Border, Contours
 from twin_solvers.arrays import Floats
 
 _SHIFT = 1.5  # mm; the scale of a slice's shift, whose tails are heavy: most breath-holds agree, and a few are far off
-# Of that scale. Given more freedom, a view slides out of its plane to where the heart is the size that it was drawn.
-_OUT_OF_PLANE = 0.2
 _DAMPING = 0.3
 
 
@@ -53,9 +51,10 @@ def first_estimate(contours: Contours, stack: Stack) -> Estimate:
     astray = np.nan_to_num(origin + np.outer(stack.levels, tilt) - centres)
     coefficients = np.zeros((contours.frames, joined.shape[2]))
     # A breath moves the heart in any direction, but only views that cross can tell a move out of a slice's plane.
-    parallel = in_short_axis(contours)[contours.slice].all()
-    for number, normal in enumerate(contours.normals):
-        free = np.eye(3) - np.outer(normal, normal) * (1 if parallel else 1 - _OUT_OF_PLANE)
+    outlined = np.unique(contours.slice[contours.border <= Border.RV_EPICARDIUM])  # landmarks cannot place a slice
+    parallel = in_short_axis(contours)[outlined].all()
+    for number, normal in zip(outlined, contours.normals[outlined], strict=True):
+        free = np.eye(3) - parallel * np.outer(normal, normal)
         joined[count + number, :, 3 * number : 3 * number + 3] = _SHIFT * free
         coefficients[:, 3 * number : 3 * number + 2] = astray[number] / _SHIFT
     moves = np.stack([_scaled(stack, frame, tilt, origin) - atlas().points for frame in range(contours.frames)])

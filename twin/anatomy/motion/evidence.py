@@ -163,12 +163,10 @@ def end_rows(contours: Contours, stack: Stack, points: Floats) -> list[Rows]:
     )
     lv_tip, rv_tip = (wall[np.argsort(parts.points[wall, 2])[:3]] for wall in (parts.lv, parts.rv))
     cut_face = np.intersect1d(parts.rim, np.concatenate([parts.lv, parts.lv_epicardium]))
-    valves = np.isin(contours.border, LV_VALVES)
-    lv_base = stack.lv_base + (0 if lv_blind == 1 else points[0, len(parts.points) + contours.slice[valves], 2].mean())
+    rim = _level(points, parts.lv_rim[None], stack.lv_base, 1 / error)
     rows = [
-        # The cavity is closed at the rim's mean level, so that must be the valves' even where they stand above it.
-        _level(points, parts.lv_rim[None], lv_base, 1 / error if lv_blind == 1 else 2 / _LANDMARK_ERROR),
-        _level(points, cut_face[::4, None], lv_base, lv_blind / (6 * error)),
+        _at_valves(rim, contours, points) if Border.MITRAL_VALVE in long_axis else rim,
+        _level(points, cut_face[::4, None], stack.lv_base, lv_blind / (6 * error)),
         _level(points, lv_tip[None], stack.lv_tip, tip_blind / (2 * error)),
     ]
     if np.isfinite(stack.rv_base).all():
@@ -180,6 +178,15 @@ def end_rows(contours: Contours, stack: Stack, points: Floats) -> list[Rows]:
             _level(points, rv_tip[None], stack.rv_tip, open_tip / (2 * error)),
         ]
     return rows
+
+
+def _at_valves(rim: Rows, contours: Contours, points: Floats) -> Rows:
+    """The cavity is closed at the rim's mean level, so that is the valves', and moves with the views that show them."""
+    views, counts = np.unique(contours.slice[np.isin(contours.border, LV_VALVES)], return_counts=True)
+    shifts, shares, frames = len(atlas().points) + views.astype(int), counts / counts.sum(), len(points)
+    vertices = np.hstack([rim.vertices, np.tile(shifts, (frames, 1))])
+    slopes = np.hstack([rim.slopes, np.tile(-np.outer(shares, UP), (frames, 1, 1))])
+    return Rows(rim.frame, vertices, slopes, rim.residuals - points[:, shifts, 2] @ shares, 2 / _LANDMARK_ERROR)
 
 
 def _level(points: Floats, groups: Ints, levels: Floats, weights: Floats | float) -> Rows:

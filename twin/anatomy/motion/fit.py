@@ -9,6 +9,7 @@ from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.descent import Estimate, Stage, first_estimate, improve
 from twin.anatomy.motion.evidence import gather
 from twin.anatomy.motion.stack import find_pose, has_rv, in_frame, survey
+from twin.anatomy.motion.tissue import is_folded
 from twin.errors import TwinError
 from twin.io.contours import Border, Contours
 from twin.progress import Progress, counted, silent
@@ -112,9 +113,9 @@ def _carried(goals: Floats, progress: Progress) -> Floats:
     for frame in counted(np.roll(np.arange(len(goals)), -first), "Moving the surface", len(goals), progress):
         for spacing in _SPACINGS:
             points[frame] = flow(start, goals[frame], spacing)
-            if not len(surface.crossing_edges(points[frame])):
+            if not (len(surface.crossing_edges(points[frame])) or is_folded(points[frame])):
                 break
         else:
-            raise TwinError(f"the walls in frame {frame} cannot be fitted without crossing. Check its contours.")
+            raise TwinError(f"the walls in frame {frame} cannot be fitted without folding. Check its contours.")
         start = points[first]
     return points

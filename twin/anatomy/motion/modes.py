@@ -1,7 +1,8 @@
 """The ways in which the template may deform, and how far each is expected to go.
 
 Most are the leading modes of Gaussian processes over its vertices: one bends the whole heart, and the others change
-the LV's cavity, the RV's depth, the epicardium or one rim alone. A coefficient of 1 is one standard deviation between hearts.
+the LV's cavity, the RV's depth, the epicardium or one rim alone. A coefficient of 1 is one standard deviation between
+hearts. The amplitudes and lengths are set by hand, not learned.
 """
 
 from dataclasses import dataclass

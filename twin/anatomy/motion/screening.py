@@ -29,6 +29,8 @@ def check(contours: Contours) -> None:
             raise TwinError(f"the contours have {size:,} {name}; the limit is {limit:,}. Thin them out.")
     if not (np.isfinite(contours.points).all() and np.isfinite(contours.normals).all()):
         raise TwinError("a contour point or a slice's normal is NaN or infinite. Remove it.")
+    if contours.frames > 1 and len(np.unique(contours.frame)) == 1:
+        raise TwinError(f"only one of the {contours.frames} frames has contours. Outline another, or give it alone.")
 
 
 def drawn(contours: Contours) -> Mask:

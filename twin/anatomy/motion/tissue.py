@@ -10,12 +10,14 @@ from twin.anatomy.motion.atlas import UP, around_vertices, atlas, face_areas, wa
 from twin.anatomy.motion.periodic import Rows
 from twin_models.template import Label, Shape
 from twin_solvers.arrays import Floats, Ints, dot, reject, unit
-from twin_solvers.mesh import cell_means
+from twin_solvers.mesh import area_vectors, cell_means
+from twin_solvers.shell import edge_uses
 
 _THINNEST_WALL = 3.0  # mm
 _NARROWEST_RV = 3.0  # mm; with the thinnest wall, what tetrahedra of the default size can resolve
 _NARROWEST_LV = 0.12  # of the template's radius
 _SMALLEST_FACE = 0.15  # of its area in the template, seen along its normal there
+_SHARPEST_CREASE = np.cos(np.radians(120))
 _RV_WALL_ERROR = 2.0  # mm, at every third vertex
 _CUT_FACE_ERROR = 3.0  # mm
 _SECTORS, _RINGS = 8, 3
@@ -27,6 +29,18 @@ _FIRMNESS = 2.0  # of the limits, per mm
 def _at_rest() -> tuple[Floats, Floats]:
     areas = face_areas(atlas().points[None], atlas().triangles)
     return areas[0], wall_normals(areas)[0]
+
+
+@cache
+def _neighbours() -> Ints:
+    """(2, pair) triangles of one wall that share an edge."""
+    pairs = edge_uses(atlas().triangles)[1] // 3
+    return pairs[np.ptp(atlas().labels[pairs], axis=1) == 0].T
+
+
+def is_folded(points: Floats) -> bool:
+    """Whether a triangle among (vertex, 3) points has turned back over its neighbour."""
+    return bool(dot(*unit(area_vectors(points, atlas().triangles))[_neighbours()]).min() < _SHARPEST_CREASE)
 
 
 def limit_rows(points: Floats, areas: Floats, normals: Floats) -> list[Rows]:
@@ -135,7 +149,7 @@ def volume_rows(points: Floats) -> list[Rows]:
         total = np.sum([factor * blocks[number][2] for number, factor in factors.items()], axis=0)
         return Rows(frame, vertices, slopes, total - total.mean(), 1 / error)
 
-    partners = np.roll(np.arange(len(blocks)).reshape(_RINGS, _SECTORS), 3, axis=1).ravel()
+    partners = np.roll(np.arange(len(blocks)).reshape(_RINGS, _SECTORS), 3, axis=1).ravel().tolist()
     return [
         steady(dict.fromkeys(range(len(blocks)), 1 / means.sum()), _VOLUME_ERROR),
         *(steady({one: 1 / means[one], other: -1 / means[other]}, _BLOCK_ERROR) for one, other in enumerate(partners)),
