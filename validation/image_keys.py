@@ -1,0 +1,93 @@
+"""For each scenario key that concerns a scan, a phantom's scenario and another value, as `validation.keys` wants."""
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from scipy import ndimage
+
+from tests import phantoms
+from twin.imaging.labels import contours_from_labels
+from twin.imaging.segmenters import SHIPPED_WEIGHTS
+from twin.io.contours import Border
+
+_GUIDE_NAMES = {
+    Border.LV_ENDOCARDIUM: "SAX_LV_ENDOCARDIAL",
+    Border.LV_EPICARDIUM: "SAX_LV_EPICARDIAL",
+    Border.RV_SEPTUM: "SAX_RV_SEPTUM",
+    Border.RV_ENDOCARDIUM: "SAX_RV_FREEWALL",
+}
+
+
+def lifelike(labels):
+    """Bright blood and dark muscle in a grey chest, which the learned segmenter takes for a heart."""
+    around = ndimage.maximum_filter(labels > 0, 5, axes=(-2, -1))
+    sharp = np.where(labels > 0, np.array([0.0, 800, 170, 850])[labels], np.where(around, 330, 60))
+    noise = np.random.default_rng(0).normal(0, 12, labels.shape)
+    return np.clip(ndimage.gaussian_filter(sharp, 0.7, axes=(-2, -1)) + noise, 0, None).astype(np.uint16)
+
+
+def save_cine(folder, frames=3):
+    """A DICOM study of a short-axis stack and a four-chamber view."""
+    datasets = []
+    stack = [phantoms.short_axis_plane(depth) for depth in phantoms.DEPTHS[1:-1]]
+    for series, planes in enumerate((stack, [phantoms.long_axis_plane(-10)]), 1):
+        found = phantoms.classic_series(planes, frames, series)
+        labels = np.concatenate([phantoms.plane_labels(plane, phantoms.phases(frames)) for plane in planes])
+        for dataset, image in zip(found, lifelike(labels), strict=True):
+            dataset.PixelData = image.tobytes()
+        datasets += found
+    phantoms.save_dicom(folder, datasets)
+    return folder
+
+
+def save_guide_points(path, labels_file):
+    """The walls of a label file, in biv-me's format."""
+    contours = contours_from_labels(labels_file).contours
+    rows = [
+        f"{x:.3f}\t{y:.3f}\t{z:.3f}\t{_GUIDE_NAMES[border]}\t{index}\t1\t{frame}"
+        for (x, y, z), border, index, frame in zip(
+            contours.points, contours.border, contours.slice, contours.frame, strict=True
+        )
+        if border in _GUIDE_NAMES
+    ]
+    path.write_text("\n".join(["x\ty\tz\tcontour type\tsliceID\tweight\ttime frame", *rows]) + "\n")
+    return path
+
+
+def save_other_weights(path):
+    """The shipped weights, each a little larger."""
+    tensors = {name: np.asarray(1.003 * tensor, tensor.dtype) for name, tensor in load_file(SHIPPED_WEIGHTS).items()}
+    save_file(tensors, path, {"name": "nudged", "trained on": "the same"})
+    return path
+
+
+def trials(folder):
+    (full, emptier), affine = phantoms.stack_labels([0, 0.2])
+
+    def saved(name, voxels):
+        return phantoms.save_nifti(folder / f"{name}.nii", voxels, affine)
+
+    def anatomy(**keys):
+        return {"anatomy": {"resolution": 3, **keys}}
+
+    def rind(part, of):
+        """The pixels of a part that lie on the edge of a region."""
+        return (full == part) & ~ndimage.minimum_filter(of, 2, axes=(1, 2))
+
+    rinds = [rind(1, full > 0), rind(2, full > 0), rind(3, full == 3) & (np.arange(len(full)) > 7)[:, None, None]]
+    split = full + 3 * np.any(rinds, axis=0).astype(np.uint8)
+    lv_alone = saved("lv_alone", np.where(rinds[1], 4, np.array([0, 0, 2, 1])[full]).astype(np.uint8))
+    numbered = anatomy(labels=saved("split", split), convention={"rv": [1, 4], "myocardium": [2, 5], "lv": [3, 6]})
+    first, second = saved("full", full), saved("emptier", emptier)
+    cine = anatomy(cine=save_cine(folder / "study"))
+    points = [save_guide_points(file.with_suffix(".txt"), file) for file in (first, second)]
+    return {
+        "anatomy.cine": (cine, saved("images", lifelike(full))),
+        "anatomy.weights": (cine, save_other_weights(folder / "nudged.safetensors")),
+        "anatomy.long_axis": (cine, False),
+        "anatomy.labels": (numbered, saved("moved", np.roll(split, 1, 2))),
+        "anatomy.contours": (anatomy(contours=points[0]), points[1]),
+        "anatomy.convention.name": (anatomy(labels=lv_alone, convention="emidec"), "ukbb"),
+        "anatomy.convention.rv": (numbered, [1]),
+        "anatomy.convention.myocardium": (numbered, [2]),
+        "anatomy.convention.lv": (numbered, [3]),
+    }
