@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic.json_schema import models_json_schema
 
 from twin.scenario.schema import Settings, Shared
-from twin.variables import VARIABLES
+from twin.variables import MOTION, VARIABLES
 
 _SECTIONS = models_json_schema([(Shared, "validation"), (Settings, "validation")])[1]["$defs"]
 
@@ -47,17 +47,30 @@ def _table(name, seen):
     return [*lines, "", *below]
 
 
+def _variables(variables):
+    rows = [
+        f"| `{name}` | {', '.join(v.dimensions.split())} | {v.unit} | {v.meaning} |" for name, v in variables.items()
+    ]
+    return ["| Variable | Dimensions | Unit | Meaning |", "|---|---|---|---|", *rows, ""]
+
+
 def pages():
     seen = set()
     intro = "Units are mm, ms, m/s and degrees unless stated. [Scenarios](scenarios.md) explains `cases` and `sweep`."
-    variables = [
-        f"| `{name}` | {', '.join(v.dimensions.split())} | {v.unit} | {v.meaning} |" for name, v in VARIABLES.items()
+    about = (
+        "Those for pacing, trains, Vm, the search and clinical ECGs are present only when a scenario uses them. "
+        "`twin.nc` holds those of the anatomy, the scar and the scan."
+    )
+    simulated = _variables({name: v for name, v in VARIABLES.items() if name not in MOTION})
+    scanned = [
+        "## From a scan",
+        "",
+        "With `anatomy.cine`, `labels` or `contours`. `slice_view` is each slice's view.",
+        "",
     ]
-    header = ["| Variable | Dimensions | Unit | Meaning |", "|---|---|---|---|"]
-    about = "Those for pacing, trains, Vm, the search and clinical ECGs are present only when a scenario uses them."
     return {
         "keys.md": "\n".join(["# Scenario keys", "", intro, "", *_table("Shared", seen), *_table("Settings", seen)]),
-        "variables.md": "\n".join(["# Result variables", "", about, "", *header, *variables, ""]),
+        "variables.md": "\n".join(["# Result variables", "", about, "", *simulated, *scanned, *_variables(MOTION)]),
     }
 
 

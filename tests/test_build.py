@@ -200,6 +200,7 @@ def test_scans_that_are_no_heart_are_refused_by_name(tmp_path):
     flat.header.set_sform(AFFINE[:, [0, 1, 1, 3]], "scanner")
     flat.to_filename(tmp_path / "flat.nii")
     refused(scan(cine=tmp_path / "flat.nii"), "singular")
+    refused(scan(cine=tmp_path / "noise.nii", long_axis=False), "only a DICOM study")
     refused(scan(cine=[tmp_path / "noise.nii", tmp_path / "two"]), "one folder")
     refused(scan(cine=tmp_path / "noise.nii", weights=tmp_path / "few.nii"), "few.nii", "safetensors")
 

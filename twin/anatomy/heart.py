@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,8 +10,6 @@ from twin.anatomy import fibres, segments
 from twin.anatomy.coordinates import Coordinates, find_coordinates
 from twin.anatomy.electrodes import axes_of
 from twin.anatomy.frame import PATIENT_FRAMES, Frame, find_frame
-from twin.anatomy.motion import Measures, measure_motion, segments_from
-from twin.anatomy.scans import Scan
 from twin.anatomy.sources import Source, key_of, load_source
 from twin.anatomy.surfaces import Boundary
 from twin.anatomy.ventricles import find_ventricles
@@ -26,6 +25,9 @@ from twin_solvers.arrays import Floats, Ints
 from twin_solvers.eikonal import EikonalSolver
 from twin_solvers.laplace import LaplaceSolver
 from twin_solvers.mesh import cell_means
+
+if TYPE_CHECKING:
+    from twin.anatomy.scans import Motion
 
 _COARSE = 4.0  # mm; the cube root of the volume for each node
 
@@ -46,18 +48,11 @@ class Structure:
 
 
 @dataclass(frozen=True)
-class Motion(Scan):
-    """The beat that was seen in a patient's scan."""
-
-    measures: Measures
-
-
-@dataclass(frozen=True)
 class Heart(Structure):
     file: MeshFile  # in mm
     scale: float  # mm per unit of the user's file
     patient_frame: str | None = None  # that it lies in, if known
-    motion: Motion | None = None
+    motion: "Motion | None" = None  # the beat that a scan showed
 
     @cached_property
     def ruler(self) -> EikonalSolver:
@@ -85,19 +80,8 @@ def build_heart(
     axes = PATIENT_FRAMES.get(source.frame or "") if electrodes is None else axes_of(electrodes)
     inputs = (source, given, anatomy.tags, anatomy.fibres.model_copy(update={"file": None}), axes)
     structure = cached(Structure, inputs, lambda: _work_out(source, anatomy, given, axes, progress))
-    motion = _measured(source.scan, structure, progress) if source.scan else None
+    motion = source.scan.measured(structure.volume.points, structure.node_segments, progress) if source.scan else None
     return Heart(**vars(structure), file=source.mesh, scale=source.scale, patient_frame=source.frame, motion=motion)
-
-
-def _measured(scan: Scan, structure: Structure, progress: Progress) -> Motion:
-    """The surface takes its AHA segments from the tetrahedra, so that strain and activation share them."""
-    by_vertex = segments_from(scan.surface, structure.volume.points, structure.node_segments)
-
-    def measure() -> Measures:
-        progress("Measuring the motion", 0, 0)
-        return measure_motion(scan.surface, by_vertex)
-
-    return Motion(**vars(scan), measures=cached(Measures, (scan.surface, by_vertex), measure))
 
 
 def _work_out(

@@ -1,12 +1,12 @@
 """From cine images, labels or guide points to the moving heart. The slow stages are cached by content."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from twin.anatomy.motion import MovingHeart, fit_motion
+from twin.anatomy.motion import Measures, MovingHeart, fit_motion, measure_motion, segments_from
 from twin.cache import cached
-from twin.errors import located
+from twin.errors import TwinError, located
 from twin.imaging.cine import contours_from_cine
 from twin.imaging.conventions import Convention
 from twin.imaging.crops import cropped
@@ -19,11 +19,9 @@ from twin.io.hashes import file_hash, hashes_by_name, joint_hash
 from twin.io.nifti import is_nifti
 from twin.io.slices import Slice
 from twin.progress import Progress
-from twin.scenario.fields import changed
 from twin.scenario.schema import Anatomy
 from twin.scenario.study import Study
-
-DICOM_STUDY = "DICOM study"  # stands for its path, since exports are often named after the patient
+from twin_solvers.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,21 @@ class Scan:
     def notes(self) -> tuple[str, ...]:
         return (*self.surface.notes, *(f"Left out: {line.rstrip('.')}." for line in self.surface.left_out))
 
+    def measured(self, nodes: Floats, segments: Ints, progress: Progress) -> "Motion":
+        """The surface takes its AHA segments from the tetrahedra's nodes, so that strain and activation share them."""
+        by_vertex = segments_from(self.surface, nodes, segments)
+
+        def measure() -> Measures:
+            progress("Measuring the motion", 0, 0)
+            return measure_motion(self.surface, by_vertex)
+
+        return Motion(**vars(self), measures=cached(Measures, (self.surface, by_vertex), measure))
+
+
+@dataclass(frozen=True)
+class Motion(Scan):
+    measures: Measures
+
 
 def read_scan(study: Study, device: str, progress: Progress) -> Scan:
     anatomy = study.shared.anatomy
@@ -59,13 +72,6 @@ def read_scan(study: Study, device: str, progress: Progress) -> Scan:
     return Scan(drawing, cached(MovingHeart, drawing.contours, lambda: fit_motion(drawing.contours, progress)), hashes)
 
 
-def without_dicom_path(study: Study) -> Study:
-    """The study as a result may record it."""
-    if all(is_nifti(Path(name)) for name in study.shared.anatomy.cine):
-        return study
-    return replace(study, shared=changed(study.shared, {"anatomy.cine": (f"<{DICOM_STUDY}>",)}))
-
-
 def _segmented(study: Study, device: str, progress: Progress) -> tuple[Drawing, dict[str, str]]:
     anatomy = study.shared.anatomy
     paths = _paths(study, anatomy.cine)
@@ -74,10 +80,12 @@ def _segmented(study: Study, device: str, progress: Progress) -> tuple[Drawing, 
         weights = file_hash(segmenter.weights)
     progress("Reading the images", 0, 0)
     if all(map(is_nifti, paths)):
+        if not anatomy.long_axis:
+            raise TwinError("only a DICOM study has long-axis views. Remove anatomy.long_axis.")
         hashes, content = hashes_by_name(paths), list(map(file_hash, paths))
     else:
         content = [joint_hash(dicom_files(path)) for path in paths]
-        hashes = {DICOM_STUDY: content[0]}
+        hashes = {"DICOM study": content[0]}
 
     def draw() -> Drawing:
         traced = contours_from_cine(paths, segmenter, progress, use_long_axis=anatomy.long_axis)

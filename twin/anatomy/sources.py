@@ -3,12 +3,12 @@
 import glob
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from twin.anatomy import meshing
 from twin.anatomy.frame import posed
-from twin.anatomy.scans import Scan, read_scan
 from twin.anatomy.volume import check_mesh
 from twin.cache import cached
 from twin.errors import TwinError
@@ -16,12 +16,16 @@ from twin.io.mesh_file import MeshFile
 from twin.io.meshes import read_mesh
 from twin.io.nifti import is_nifti
 from twin.progress import Progress, silent
+from twin.scenario.fields import changed
 from twin.scenario.schema import Anatomy, Axis, Surfaces
 from twin.scenario.schema.anatomy import SCANS
 from twin.scenario.study import Study
 from twin.units import MILLIMETRES
 from twin_models import template
 from twin_solvers.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from twin.anatomy.scans import Scan
 
 DEFAULT_RESOLUTION = 1.5  # mm
 _FINER = (1.3, 1.1, 0.9)  # for a scanned heart whose walls are too thin or too close for that
@@ -34,7 +38,7 @@ class Source:
     surfaces: Surfaces | None  # how the mesh labels its boundary
     notes: tuple[str, ...] = ()
     frame: str | None = None  # the patient frame that the mesh is in
-    scan: Scan | None = field(default=None, compare=False)
+    scan: "Scan | None" = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,27 @@ def key_of(anatomy: Anatomy) -> tuple[str, str]:
     """The scenario key and the file that errors about the heart refer to."""
     given = getattr(anatomy, anatomy.source)
     names = [given] if isinstance(given, str) else given if isinstance(given, tuple) else []
-    shown = len(names) == 1 and (not anatomy.cine or is_nifti(Path(names[0])))  # a DICOM path may name the patient
+    shown = len(names) == 1 and not _names_dicom(anatomy)
     return f"anatomy.{anatomy.source}", names[0] if shown else ""
+
+
+def without_dicom_path(study: Study) -> Study:
+    """The study as a result may record it."""
+    if not _names_dicom(study.shared.anatomy):
+        return study
+    return replace(study, shared=changed(study.shared, {"anatomy.cine": ("<DICOM study>",)}))
+
+
+def _names_dicom(anatomy: Anatomy) -> bool:
+    """Such a path is never shown, since exports are often named after the patient."""
+    return not all(is_nifti(Path(name)) for name in anatomy.cine)
 
 
 def load_source(study: Study, device: str = "auto", progress: Progress = silent) -> Source:
     anatomy = study.shared.anatomy
     if anatomy.source in SCANS:
+        from twin.anatomy.scans import read_scan  # its imports would slow every other source
+
         return _end_diastole(read_scan(study, device, progress), anatomy, progress)
     progress("Reading the mesh" if anatomy.mesh else "Making the tetrahedra", 0, 0)
     if anatomy.mesh:
@@ -77,7 +95,7 @@ def load_source(study: Study, device: str = "auto", progress: Progress = silent)
     return Source(replace(mesh, points=mesh.points @ posed(anatomy.axis).axes), 1.0, meshing.surface_labels(mesh))
 
 
-def _end_diastole(scan: Scan, anatomy: Anatomy, progress: Progress) -> Source:
+def _end_diastole(scan: "Scan", anatomy: Anatomy, progress: Progress) -> Source:
     heart, in_patient_frame = scan.surface, scan.drawing.contours.in_patient_frame
     if in_patient_frame and anatomy.axis != Axis():
         raise TwinError("it gives the heart's own pose in the patient. Remove anatomy.axis.")

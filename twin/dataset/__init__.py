@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from twin.anatomy.scans import without_dicom_path
 from twin.anatomy.segments import SEGMENTS
+from twin.anatomy.sources import without_dicom_path
 from twin.dataset.anatomy import anatomy_values
 from twin.dataset.cases import case_values, remarks, scar_values
 from twin.dataset.clinical import compared, recorded_values, verdicts

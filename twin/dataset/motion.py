@@ -1,14 +1,16 @@
 """The variables that describe the beat seen in a scan."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from twin.anatomy.heart import Motion
 from twin.variables import STRAINS
 
+if TYPE_CHECKING:
+    from twin.anatomy.scans import Motion
 
-def motion_values(motion: Motion) -> dict[str, np.ndarray]:
+
+def motion_values(motion: "Motion") -> dict[str, np.ndarray]:
     surface, measures = motion.surface, motion.measures
     values: dict[str, Any] = {
         "surface_points": surface.points.astype(np.float32),
@@ -32,13 +34,13 @@ def motion_values(motion: Motion) -> dict[str, np.ndarray]:
     return {name: np.asarray(value) for name, value in (values | _fit_errors(motion)).items()}
 
 
-def motion_coordinates(motion: Motion) -> dict[str, Any]:
+def motion_coordinates(motion: "Motion") -> dict[str, Any]:
     contours = motion.drawing.contours
     views = [view.value for view in contours.views]
     return {"frame": np.arange(contours.frames), "slice": list(contours.names), "slice_view": ("slice", views)}
 
 
-def _fit_errors(motion: Motion) -> dict[str, Any]:
+def _fit_errors(motion: "Motion") -> dict[str, Any]:
     """Cells that the fit left out keep their distance, so that it shows why."""
     contours, distances = motion.drawing.contours, motion.surface.distances
     shape, on_wall = (contours.frames, len(contours.names)), np.isfinite(distances)

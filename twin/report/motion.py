@@ -2,20 +2,22 @@
 
 from base64 import b64encode
 from io import BytesIO
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 from PIL import Image
 from scipy import ndimage
 
-from twin.anatomy.scans import Drawing
 from twin.io.contours import Border, View
 from twin.io.slices import Plane, Slice
 from twin.report import bullseye
 from twin.report.maps import encoded, packed
 from twin.variables import CAVITY_MEASURES, STRAINS, VARIABLES
 from twin_solvers.arrays import Floats, Ints, reject, unit
+
+if TYPE_CHECKING:
+    from twin.anatomy.scans import Drawing
 
 MOST_FRAMES, MOST_SLICES = 40, 24  # that are drawn
 THICKNESS_COLOURS = "YlGnBu"
@@ -30,7 +32,7 @@ _STRAIN_SCALES = {
 }
 
 
-def motion_panel(data: xr.Dataset, drawing: Drawing) -> dict[str, Any]:
+def motion_panel(data: xr.Dataset, drawing: "Drawing") -> dict[str, Any]:
     ends = int(data.end_diastole), int(data.end_systole)
     relaxed, squeezed = (data.isel(frame=frame) for frame in ends)
     moves = data.sizes["frame"] > 1
@@ -72,7 +74,7 @@ def _spread(count: int, most: int) -> Ints:
     return np.unique(np.linspace(0, count - 1, min(count, most)).round()).astype(int)
 
 
-def _viewer_data(data: xr.Dataset, drawing: Drawing, ends: tuple[int, int]) -> dict[str, Any]:
+def _viewer_data(data: xr.Dataset, drawing: "Drawing", ends: tuple[int, int]) -> dict[str, Any]:
     """Positions are in the heart's own frame. The browser cuts the surface by each picture's plane."""
     contours, axes = drawing.contours, data.heart_axes.values
     frames = np.union1d(_spread(contours.frames, MOST_FRAMES), ends)
@@ -108,7 +110,7 @@ def _viewer_data(data: xr.Dataset, drawing: Drawing, ends: tuple[int, int]) -> d
     }
 
 
-def _shown_slices(drawing: Drawing, basal: Floats) -> list[int]:
+def _shown_slices(drawing: "Drawing", basal: Floats) -> list[int]:
     """The stack from base to apex, then the other views. Slices that miss the heart are shown only as images."""
     contours = drawing.contours
     slices = range(len(contours.names)) if drawing.images else np.unique(contours.slice).tolist()
@@ -120,14 +122,14 @@ def _shown_slices(drawing: Drawing, basal: Floats) -> list[int]:
     return [stack[place] for place in _spread(len(stack), MOST_SLICES - len(others))] + others
 
 
-def _point_on(drawing: Drawing, index: int) -> Floats:
+def _point_on(drawing: "Drawing", index: int) -> Floats:
     contours = drawing.contours
     return (
         drawing.images[index].plane.origin if drawing.images else contours.points[contours.slice == index].mean(axis=0)
     )
 
 
-def _window(drawing: Drawing, index: int, centre: Floats, axes: Floats, width: float) -> Plane:
+def _window(drawing: "Drawing", index: int, centre: Floats, axes: Floats, width: float) -> Plane:
     """A square around the heart. A short axis is seen from the apex, anterior wall up; a long axis has the base up."""
     normal, (lateral, inferior, basal) = drawing.contours.normals[index], axes
     is_short = abs(normal @ basal) > 0.7
@@ -138,7 +140,7 @@ def _window(drawing: Drawing, index: int, centre: Floats, axes: Floats, width: f
     return Plane(middle - width / 2 * (down + across), width / _PIXELS * down, width / _PIXELS * across)
 
 
-def _outline(drawing: Drawing, index: int, frame: int, window: Plane) -> str:
+def _outline(drawing: "Drawing", index: int, frame: int, window: Plane) -> str:
     """(point, 3): across, down, and whether it is a landmark and not a wall."""
     contours = drawing.contours
     here = (contours.slice == index) & (contours.frame == frame)

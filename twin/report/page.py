@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -10,13 +10,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.colors import get_colorscale
 from plotly.offline import get_plotlyjs
 
-from twin.anatomy.heart import Motion
 from twin.ecg.leads import INDEPENDENT
 from twin.report import bullseye, clinical, paper
 from twin.report.maps import surface_data
 from twin.report.motion import THICKNESS_COLOURS, motion_panel
 from twin.report.search import search_panel
 from twin.variables import HEADLINE, SCAR_MEASURES, VARIABLES
+
+if TYPE_CHECKING:
+    from twin.anatomy.scans import Motion
 
 MOST_CASES = 30  # that get figures; the table lists all
 _COLOURS = {
@@ -33,7 +35,7 @@ _COLOURS = {
 _COLUMNS = HEADLINE | {"scar_mass": "Core", "qrs_duration_change": "Δ QRS"}
 
 
-def write_report(result: xr.Dataset, path: Path, motion: Motion | None = None) -> None:
+def write_report(result: xr.Dataset, path: Path, motion: "Motion | None" = None) -> None:
     drawn = range(min(result.sizes["case"], MOST_CASES))
     scenario = json.loads(result.attrs["scenario"])
     recordings = [
@@ -59,7 +61,7 @@ def write_report(result: xr.Dataset, path: Path, motion: Motion | None = None) -
     path.write_text(page, "utf-8")
 
 
-def write_twin_report(built: xr.Dataset, path: Path, motion: Motion | None = None) -> None:
+def write_twin_report(built: xr.Dataset, path: Path, motion: "Motion | None" = None) -> None:
     """Without a scar the cases look alike, so one is drawn."""
     scarred = bool(built.tissue.any())
     drawn = range(min(built.sizes["case"], MOST_CASES if scarred else 1))
@@ -68,7 +70,7 @@ def write_twin_report(built: xr.Dataset, path: Path, motion: Motion | None = Non
 
 
 def _page(
-    template: str, data: xr.Dataset, motion: Motion | None, columns: dict[str, str], drawn: range, **content: Any
+    template: str, data: xr.Dataset, motion: "Motion | None", columns: dict[str, str], drawn: range, **content: Any
 ) -> str:
     environment = Environment(loader=PackageLoader("twin.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters["number"] = _number
