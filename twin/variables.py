@@ -164,7 +164,7 @@ MOTION |= {
     f"segment_{name}": Variable("frame segment", MOTION[name].unit, f"`{name}` of each segment")
     for name in ("wall_thickness", *(f"{way}_strain" for way in STRAINS))
 } | {
-    "slice_shift": Variable("slice xyz", "mm", "The move within its plane that undoes a slice's breath-hold offset"),
+    "slice_shift": Variable("slice xyz", "mm", "The move that undoes a slice's breath-hold offset"),
     "fit_error": Variable("frame slice", "mm", "Mean distance of the shifted contours from the surface; NaN if none"),
     "slice_used": Variable("frame slice", "", "1 where the fit used the contours"),
     "mean_fit_error": Variable("", "mm", "Mean distance over all the contour points that were used"),
