@@ -1,6 +1,7 @@
 """The scenarios that ship with the package."""
 
 import json
+import shutil
 from pathlib import Path
 
 from twin.errors import TwinError, located, suggest
@@ -28,5 +29,8 @@ def start_from(name: str, destination: Path) -> Path:
             raise TwinError("it exists already and was left alone. Name another file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_name(SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=1), "utf-8")
+        for source in FOLDER.glob(f"{name}.csv"):  # the example's recording
+            if not path.with_name(source.name).exists():
+                shutil.copyfile(source, path.with_name(source.name))
         path.write_text(text, "utf-8")
     return path

@@ -81,7 +81,7 @@ class Simulator:
         self._graph = EdgeGraph.of(self.heart.volume.points, self.heart.volume.tets)
         recent = lru_cache(CORES + 2)
         self._tissue = recent(partial(classify, self.heart))
-        self._pathways = recent(Wiring(self.heart, self._tissue, CORES + 2).pathways)
+        self._pathways = recent(Wiring(self.heart, self._tissue).pathways)
         self._conductor = recent(self._assemble)
 
     def tissue(self, scar: Scar) -> Tissue:

@@ -118,6 +118,14 @@ def trials(folder):
         "solver.vm_step": (COARSE, 50),
     }
     found |= _body_trials(folder, plain, electrodes[0]) | _pacing_trials(folder, plain)
+    found |= _fit_trials(folder, plain, recording)
+    tables = (
+        "conduction.purkinje.lv_delays",
+        "conduction.purkinje.rv_delays",
+        "repolarization.lv_apd",
+        "repolarization.rv_apd",
+    )
+    found |= dict.fromkeys(tables, (COARSE, [[-8, 0], [0, 8]])) | {"solver.highpass": (COARSE, 0.5)}
     at, segment = {"apicobasal": 0.5, "rotational": 0.3}, {"segment": 11}
     sites = {"name": ({"name": "lv_lateral"}, "lv_apex")}
     sites |= {
@@ -160,10 +168,28 @@ def _body_trials(folder, plain, electrodes):
     values = {f"anatomy.shape.{key}": value for key, value in shape.items()}
     values |= {"anatomy.axis.frontal": 50, "anatomy.axis.transverse": 30, "anatomy.axis.roll": 10}
     values |= {"torso.sex": "female", "torso.limb_electrodes": "torso"}
+    values |= {"torso.heart_rotation": [0, 10, 0], "torso.heart_shift": [0, 0, 10]}
     return {key: (COARSE, value) for key, value in values.items()} | {
         "anatomy.surface": ({"anatomy": {"surface": surfaces[0], "resolution": 3}}, surfaces[1]),
         "anatomy.frame": ({"anatomy": {"mesh": folder / "heart.vtu", "frame": "lps"}}, "ras"),
         "torso.surface": (COARSE | {"electrodes": electrodes, "torso": {"surface": skins[0]}}, skins[1]),
+    }
+
+
+def _fit_trials(folder, plain, recording):
+    normal = np.pad(plain.ecg.values[0], ((0, 0), (200, 100)))
+    ectopic = np.array(
+        [np.interp(np.arange(normal.shape[1]) / 1.5 + 70, np.arange(normal.shape[1]), -x) for x in normal]
+    )
+    np.savetxt(folder / "strip.csv", np.hstack([normal] * 3 + [ectopic] + [normal] * 3).T, delimiter=",")
+    fitted = COARSE | {"clinical_ecg": [recording | {"calibrate": True}], "calibration": {"members": 1}}
+    changes = {"clinical_ecg.0.locate": True, "clinical_ecg.0.leave_out": ["V2"], "calibration.members": 2}
+    return {key: (fitted, value) for key, value in (changes | {"calibration.seed": 1}).items()} | {
+        "clinical_ecg.0.calibrate": (COARSE | {"clinical_ecg": [recording]}, True),
+        "clinical_ecg.0.beat": (
+            COARSE | {"clinical_ecg": [recording | {"file": str(folder / "strip.csv")}]},
+            "ectopic",
+        ),
     }
 
 

@@ -14,6 +14,7 @@ from twin.studies.calibration.fits import Fit
 from twin.variables import MEMBER_MEASURES
 from twin_solvers.arrays import Floats, finite_or_nan
 
+_UNSAMPLED = 3.0  # ms of error that no member varies: the mesh, and where each junction lies
 _DIRECTIONS = ("left", "back", "head")
 
 
@@ -21,7 +22,10 @@ def ensemble_values(heart: Heart, members: list[Outcome]) -> dict[str, np.ndarra
     """One case's last beat on every member."""
     times = np.array([in_file_order(heart, finite_or_nan(outcome.beats[-1].times)) for outcome in members])
     count, mean, deviation = len(members), times.mean(axis=0), times.std(axis=0, ddof=1)
-    reach = np.float32(stdtrit(count - 1, 0.95) * np.sqrt(1 + 1 / count)) * deviation  # for one more draw
+    reach = np.float32(stdtrit(count - 1, 0.95) * np.sqrt(1 + 1 / count)) * np.hypot(
+        deviation, _UNSAMPLED
+    )  # for one more draw
+    length = members[0].ecg.shape[1]  # the time axis is the best fit's
     maps = [synchrony(heart, outcome.beats[-1].times, outcome.muscle) for outcome in members]
     return {
         f"member_{name}": np.array(
@@ -30,7 +34,7 @@ def ensemble_values(heart: Heart, members: list[Outcome]) -> dict[str, np.ndarra
         for name in MEMBER_MEASURES
     } | {
         "member_activation_time": times,
-        "member_ecg": stack({index: outcome.ecg.astype(np.float32) for index, outcome in enumerate(members)}, count),
+        "member_ecg": stack({i: m.ecg[:, :length].astype(np.float32) for i, m in enumerate(members)}, count),
         "activation_time_sd": deviation,
         "activation_time_low": np.maximum(mean - reach, 0),
         "activation_time_high": mean + reach,
@@ -40,7 +44,7 @@ def ensemble_values(heart: Heart, members: list[Outcome]) -> dict[str, np.ndarra
 def fitted_values(calibrated: Calibrated) -> tuple[list[str], Floats]:
     """The names of the single numbers that were fitted, and their (member, parameter) values."""
     rows = [_numbers(fit) for fit in calibrated.fits]
-    names = list(dict.fromkeys(name for row in rows for name in row))
+    names = list(dict.fromkeys(name for row in rows for name in row if name in rows[0] or name.startswith("block.")))
     return names, np.array([[row.get(name, np.nan) for name in names] for row in rows])
 
 

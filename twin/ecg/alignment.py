@@ -9,7 +9,8 @@ from twin.ecg.leads import INDEPENDENT
 from twin.ecg.measures import Measures, correlations
 from twin_solvers.arrays import Floats, Ints
 
-_REACH = 20  # ms by which the two QRS onsets may be moved apart
+_REACH = 50  # ms by which the two QRS onsets may be moved apart; a paced beat's first 30 are often too small to see
+_MARGIN = 20  # ms around the recorded QRS that count in lining it up
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def agreement(ecg: Floats, measures: Measures, beat: ClinicalBeat, in_millivolts
         return beat.times[inside], beat.ecg[:, inside]
 
     leads = [lead for lead in INDEPENDENT if np.isfinite(beat.ecg[lead, 0])] or np.isfinite(beat.ecg[:, 0])
-    times, recorded = between(-_REACH, beat.measures.qrs_duration + _REACH)
+    times, recorded = between(-_MARGIN, beat.measures.qrs_duration + _MARGIN)
     lags = round(measures.qrs_onset) + np.arange(-_REACH, _REACH + 1)
     lag = lags[np.einsum("lst,lt->s", simulated(lags[:, None] + times)[leads], recorded[leads]).argmax()]
     start, end = min(measures.qrs_onset - lag, 0), max(measures.qrs_offset - lag, beat.measures.qrs_duration)

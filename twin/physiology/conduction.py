@@ -30,7 +30,7 @@ class Pathways:
     triangles: Ints
     triangle_speeds: Floats
     edges: Ints
-    edge_times: Floats
+    edge_times: Floats  # (edge, 2) ms from each end
 
     @property
     def heart_nodes(self) -> int:
@@ -70,7 +70,7 @@ class Pathways:
             triangles=self.triangles,
             triangle_speeds=self.triangle_speeds * shares(self.triangles),
             edges=self.edges,
-            edge_speeds=lengths / np.maximum(self.edge_times, 0.01) * shares(self.edges),
+            edge_speeds=(lengths * shares(self.edges))[:, None] / np.maximum(self.edge_times, 0.01),
         )
 
 
@@ -102,9 +102,9 @@ def build_pathways(substrate: Substrate, tree: Tree, keys: Conduction) -> Pathwa
 
     nodes, parents, around = np.arange(len(tree.points)), tree.layout.parents, alive[tree.beside]
     edges = np.vstack([size + np.stack([nodes, parents], axis=1)[1:], tree.feet + np.array([size, 0])])
-    times = np.concatenate([tree.cable_times[1:], tree.foot_times])
+    times = np.concatenate([np.repeat(tree.cable_times[1:, None], 2, axis=1), tree.foot_times])
     shares = left * np.concatenate([np.minimum(around, around[parents])[1:], alive[tree.feet[:, 1]]])
-    conducting = np.isfinite(times) & (shares > 0)
+    conducting = np.isfinite(times[:, 0]) & (shares > 0)
     cell_shares = substrate.cell_shares * np.exp(np.float32(np.log(keys.speed.mid_septum)) * heart.seam)
     speeds = left * np.array([keys.speed.fibre, keys.speed.sheet, keys.speed.normal])
     layer_speeds = left * keys.endocardium.speed * lining[fast]
@@ -117,17 +117,17 @@ def build_pathways(substrate: Substrate, tree: Tree, keys: Conduction) -> Pathwa
         boundary.triangles[fast],
         layer_speeds,
         edges[conducting],
-        times[conducting] / shares[conducting],
+        times[conducting] / shares[conducting, None],
     )
 
 
 class Wiring:
     """Builds one heart's pathways, and keeps the parts that neighbouring cases share. Safe across threads."""
 
-    def __init__(self, heart: Heart, tissue: Callable[[Scar], Tissue], kept: int) -> None:
+    def __init__(self, heart: Heart, tissue: Callable[[Scar], Tissue]) -> None:
         self.heart = heart
-        self._branches = lru_cache(kept)(partial(lay_branches, heart))
-        self.substrate = lru_cache(kept)(lambda scar: Substrate.of(heart, tissue(scar)))
+        self._branches = lru_cache(32)(partial(lay_branches, heart))  # enough for an ensemble
+        self.substrate = lru_cache(4)(lambda scar: Substrate.of(heart, tissue(scar)))
 
     def tree(self, keys: Conduction) -> Tree:
         return time_tree(self._branches(plan_of(keys)), keys)

@@ -59,13 +59,15 @@ class Branches:
 @dataclass(frozen=True)
 class Tree(Branches):
     cable_times: Floats  # (tree node,) ms to the parent; infinite where blocked
-    junction_times: Floats  # (tree node,) ms to the muscle; infinite where there is no junction or it is blocked
+    junction_times: (
+        Floats  # (tree node, 2) ms to the muscle and back; infinite where there is no junction or it is blocked
+    )
     his_capture: tuple[tuple[int, float], ...]  # tree nodes that His pacing fires, and after how many ms
     hv_interval: float  # ms from the His bundle to the first muscle, without any block
 
     @property
     def foot_times(self) -> Floats:
-        return self.junction_times[self.feet[:, 0]] + self.spans / _FOOT_SPEED
+        return self.junction_times[self.feet[:, 0]] + self.spans[:, None] / _FOOT_SPEED
 
 
 def plan_of(keys: Conduction) -> Plan:
@@ -86,14 +88,15 @@ def time_tree(branches: Branches, conduction: Conduction) -> Tree:
     in_network = layout.is_junction[layout.parents]
     cables = lengths / np.where(in_network, keys.network_speed, keys.bundle_speed)
     local = on_walls(keys.lv_delays, keys.rv_delays, layout.in_rv, layout.apicobasal, layout.rotational)
-    junctions = np.where(layout.is_junction, np.maximum(keys.junction_delay + local, _QUICKEST_JUNCTION), np.inf)
+    junctions = np.maximum(keys.junction_delay + local[:, None] * (1, 0), _QUICKEST_JUNCTION)
+    junctions[~layout.is_junction] = np.inf
     starts = layout.branches != layout.branches[layout.parents]
     for name, fascicle in conduction.fascicles:
         cables[starts & (layout.branches == name)] += fascicle.delay
     arrivals = cables.tolist()
     for node, parent in enumerate(layout.parents.tolist()):  # parents come first
         arrivals[node] += arrivals[parent]
-    hv_interval = float(((arrivals + junctions)[branches.feet[:, 0]] + branches.spans / _FOOT_SPEED).min())
+    hv_interval = float(((arrivals + junctions[:, 0])[branches.feet[:, 0]] + branches.spans / _FOOT_SPEED).min())
     trunks = [np.flatnonzero(starts & (layout.branches == block.site)) for block in blocks if block.level == "his"]
     his_capture = ((HIS, 0.0), *((int(node), float(cables[node])) for nodes in trunks for node in nodes))
     for block in blocks:
@@ -120,7 +123,7 @@ def _footprints(heart: Heart, layout: Layout, points: Floats) -> tuple[Ints, Int
     return beside, np.concatenate(feet), np.concatenate(lengths)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _layout(plan: Plan, has_rv: bool) -> Layout:
     lv_extent, rv_extent, places = plan
     fascicles = {name: (apicobasal, rotational) for name, apicobasal, rotational in places}

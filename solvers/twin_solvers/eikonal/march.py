@@ -61,7 +61,9 @@ _Index = np.uint64  # unsigned indices spare Numba's test for negative ones
 
 
 @inlined
-def _offer(front: Front, queued: int, node: int | np.uint32, time: Real, origin: int | np.int32, via: int | np.int64) -> int:
+def _offer(
+    front: Front, queued: int, node: int | np.uint32, time: Real, origin: int | np.int32, via: int | np.int64
+) -> int:
     """Take an earlier time for a node, and return the new length of the queue."""
     # Written without branches, since whether a time is earlier cannot be predicted.
     earlier = time < front.times[node]
@@ -193,7 +195,7 @@ def _follow_edges(front: Front, queued: int, pivots: Ints, edges: Elements, tets
     for pivot in pivots:
         for position in range(starts[pivot], starts[pivot + 1]):
             cell, end = uses[position] >> 1, uses[position] & 1
-            far_end, time = cells[cell, 1 - end], front.times[pivot] + np.sqrt(metric[cell, 0])
+            far_end, time = cells[cell, 1 - end], front.times[pivot] + np.sqrt(metric[cell, end])
             if time < front.times[far_end]:  # a new source
                 origin = np.int32(far_end if _is_lone_end(far_end, edges, tets) else _EXTENDED)
                 queued = _offer(front, queued, far_end, time, origin, first + cell)

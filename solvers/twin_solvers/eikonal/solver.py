@@ -23,7 +23,7 @@ class EikonalSolver:
         triangles: (triangle, 3) nodes of a fast surface.
         triangle_speeds: its isotropic speed in mm/ms, one or one a triangle.
         edges: (edge, 2) nodes of cables that conduct both ways. They may use nodes that no tetrahedron has.
-        edge_speeds: their speed in mm/ms, one or one an edge.
+        edge_speeds: their speed in mm/ms: one, one an edge, or (edge, 2) for a wave that enters at each end.
     """
 
     def __init__(
@@ -125,13 +125,15 @@ def _fill_metric(points: Floats, tets: Ints, tensors: Floats, metric: Floats, sl
 
 
 def _isotropic(points: Floats, cells: Ints, given_speeds: ArrayLike, kind: str) -> Elements:
-    speeds = np.broadcast_to(np.asarray(given_speeds, float), len(cells))
+    speeds = np.asarray(given_speeds, float)
+    speeds = np.broadcast_to(speeds if speeds.ndim == 2 and kind == "edge" else speeds[..., None], cells.shape)
     if not (np.isfinite(speeds) & (speeds >= 0)).all():
         raise ValueError(f"{kind}_speeds must be given, finite and not negative")
-    cells, squared_speeds = cells[speeds > 0], speeds[speeds > 0, None] ** 2
+    conducting = (speeds > 0).all(axis=1)
+    cells, squared_speeds = cells[conducting], speeds[conducting] ** 2
     sides = points[np.roll(cells, 1, axis=1)] - points[np.roll(cells, 2, axis=1)]
     metric = ((sides**2).sum(axis=2) / squared_speeds).astype(Real)
-    return Elements(cells, metric, *incidence(cells, len(points)), speeds > 0)
+    return Elements(cells, metric, *incidence(cells, len(points)), conducting)
 
 
 def _typical_edge_time(metric: Floats) -> Real:

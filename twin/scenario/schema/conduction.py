@@ -97,8 +97,8 @@ class Purkinje(Section):
     junction_delay: Annotated[Number, Field(ge=0.1, le=50)] = 11.8
     """To cross a Purkinje-muscle junction, either way."""
     lv_delays: WallTable = ()
-    """Added to that over the LV, as a table: rows evenly spaced from apex to base, and columns once round the
-    rotational coordinate from 0. It is interpolated, and no junction takes under 0.1 ms."""
+    """Added to that on the way to the muscle, as a table over the LV: rows evenly spaced from apex to base, and
+    columns once round the rotational coordinate from 0. It is interpolated, and no junction takes under 0.1 ms."""
     rv_delays: WallTable = ()
     """Likewise over the RV."""
     lv_extent: Annotated[Number, Field(ge=0.2, le=1)] = 0.88

@@ -100,5 +100,5 @@ def calibrate(study: Study, simulator: Simulator, progress: Progress) -> Calibra
     fitter = Fitter(simulator, targets, random, progress)
     finalists = fitter.explore()
     best = fitter.settle(finalists[0])
-    members = draw_members(best, finalists, keys.members - 1, random, progress)
+    members = draw_members(best, finalists, keys.members - 1, random, progress) if keys.members > 1 else []
     return Calibrated(simulator, study, (best.fit, *(member.fit for member in members)), fitter.slopes[targets[0]])

@@ -39,7 +39,7 @@ class Fitter:
         fields = self.simulator.inputs.lead_fields
         return {target: PoseSlopes.at(fit.applied(target.case).settings, fields) for target in self.targets}
 
-    def _models(self, fit: Fit) -> list[QrsModel]:
+    def models(self, fit: Fit) -> list[QrsModel]:
         return [QrsModel(self.sketch, t, fit.applied(t.case).settings, self.slopes[t]) for t in self.targets]
 
     def explore(self) -> list[Solution]:
@@ -54,7 +54,7 @@ class Fitter:
         return found
 
     def _explore(self, located: list[Target]) -> list[Solution]:
-        models = self._models(self.anchor)
+        models = self.models(self.anchor)
         self.progress("Trying blocks and origins", 0, 0)
         starts = hypotheses.starts(
             models, self.anchor, [m for m in models if m.target in located], _STARTS, self.random
@@ -94,7 +94,7 @@ class Fitter:
             solver, nodes, onsets = regular_beat(pathways, settings, self.simulator.resting_apd(settings))
             activations[target] = solver.solve(nodes, onsets)[: pathways.heart_nodes] - lag
         fit = self.recovery.fitted(fit, activations)
-        models = self._models(fit)
+        models = self.models(fit)
         for model, lag in zip(models, solution.lags, strict=True):
             target, settings = model.target, fit.applied(model.target.case).settings
             sketched = model.simulate(model.activate(settings)[1].times[: len(model.apd)] - lag, model.pose)[0]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from twin.ecg.patterns import WIDE, bundle_pattern
 from twin.physiology.purkinje import BRANCHES
 from twin.simulation import on_all_cores
 from twin.studies.calibration.fits import Fit
@@ -15,10 +16,12 @@ from twin.studies.calibration.targets import Target
 from twin.studies.calibration.unknowns import GAIN, SLOWING, Space, Unknown, body_unknowns, conduction_unknowns
 from twin_solvers.arrays import Floats, spread_out
 
-_BROAD, WIDE = 110, 120  # ms of QRS from which bundle blocks, and diffuse slowing, are considered
+_BROAD = 110  # ms of QRS from which bundle blocks are considered
 _LEFT_AXIS, _RIGHT_AXIS = -30, 100  # degrees beyond which a fascicular block is considered
-_BLOCK_DELAYS = {"bundle": (25, 160, 55), "fascicle": (15, 90, 35)}  # ms: least, most and usual
+_BLOCK_DELAYS = {"bundle": (35, 160, 60), "fascicle": (15, 90, 35)}  # ms: least, most and usual
 _SURPRISE = 6.0  # added to the cost for each block
+# Slow muscle and late junctions can imitate any QRS, so to overrule the ECG's own pattern a fit must halve the cost.
+_AGAINST_PATTERN = 2.0
 _TRIED_ORIGINS, _APART = 110, 22.0  # sites in the scan, and the least mm between those that start a descent
 ROUGH = 8.0  # ms of blur with which starts are judged
 _RANDOM = 0.7  # size of a random start, beside the prior
@@ -38,9 +41,8 @@ def may_be_focal(target: Target) -> bool:
     return undecided and target.beat.measures.qrs_duration >= WIDE
 
 
-def possible_blocks(targets: list[Target], has_rv: bool) -> list[tuple[str, ...]]:
+def possible_blocks(conducted: list[Target], has_rv: bool) -> list[tuple[str, ...]]:
     """Those that clinical criteria leave open for the first conducted beat, unless its case names a block."""
-    conducted = [target for target in targets if not target.case.settings.pacing]
     if not conducted or any(block.site != "av_node" for block in conducted[0].case.settings.conduction.block):
         return [()]
     measures = conducted[0].beat.measures
@@ -58,7 +60,8 @@ def starts(
     models: list[QrsModel], anchor: Fit, located: list[QrsModel], count: int, random: np.random.Generator
 ) -> list[tuple[Problem, Floats]]:
     """About `count` in all. The beats of the `located` models start from a focus."""
-    heart, conducted = models[0].sketch.heart, [model.target for model in models if model not in located]
+    heart = models[0].sketch.heart
+    conducted = [model.target for model in models if model not in located and not model.target.case.settings.pacing]
     wide = any(model.target.beat.measures.qrs_duration >= WIDE for model in models)
     shared = [
         *conduction_unknowns(anchor.start, heart.boundary.has_rv, wide),
@@ -67,11 +70,14 @@ def starts(
     shared += [Unknown.around(lag_key(index), 0.0, 400, 100) for index in range(len(models))]
     origins = {model.target.case.name: _likely_origins(model, anchor, count) for model in located}
     hypotheses = possible_blocks(conducted, heart.boundary.has_rv)
+    pattern = bundle_pattern(conducted[0].beat) if len(hypotheses) > 1 else None
+    likely = max(sum(pattern in (None, *sites) for sites in hypotheses), 1)
     found: list[tuple[Problem, Floats]] = []
     for sites in hypotheses:
         blocks = [Unknown.within(block_key(site), *_BLOCK_DELAYS[site.split("_")[-1]], 1.2) for site in sites]
-        problem = Problem(Space((*shared, *blocks)), tuple(models), anchor, _SURPRISE * len(sites)).prepared()
-        for index in range(max(count // len(hypotheses), 2)):
+        handicap = 1.0 if pattern in (None, *sites) else _AGAINST_PATTERN
+        problem = Problem(Space((*shared, *blocks)), tuple(models), anchor, _SURPRISE * len(sites), handicap).prepared()
+        for index in range(max(count // likely, 2) if handicap == 1 else 1):
             places = {case: nodes[index % len(nodes)] for case, nodes in origins.items()}
             size = _RANDOM * bool(index and not located)
             found.append((replace(problem, origins=places), size * random.standard_normal(problem.space.size)))

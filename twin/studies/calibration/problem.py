@@ -37,6 +37,7 @@ class Problem:
     models: tuple[QrsModel, ...]
     anchor: Fit  # whose gain and repolarisation the models were made with
     surprise: float  # twice the negative log of the hypothesis's prior probability
+    handicap: float  # multiplies its cost when it is ranked
     origins: dict[str, int] = field(default_factory=dict)  # the sketch's node from which some cases' beats start
     tree_slopes: tuple[Floats, ...] = ()  # for each model, what `sensitivity` takes
 
@@ -50,7 +51,9 @@ class Problem:
         fits = [self._fit(each) for each in [values, *nudged(values, self._tree_keys, _NUDGE)]]
         for model in self.models:
             trees = (model.sketch.wiring.tree(fit.applied(model.target.case).settings.conduction) for fit in fits)
-            times = np.nan_to_num([np.r_[t.cable_times, t.junction_times, t.hv_interval] for t in trees], posinf=0)
+            times = np.nan_to_num(
+                [np.r_[t.cable_times, t.junction_times.T.ravel(), t.hv_interval] for t in trees], posinf=0
+            )
             slopes.append((times[1:] - times[0]).T / _NUDGE)
         return replace(self, tree_slopes=tuple(slopes))
 

@@ -24,7 +24,7 @@ from twin_solvers.reaction_eikonal import bin_by_activation
 
 _EARLIEST, _LATEST = 60, 400  # ms around the recorded onset in which activation is followed
 _SOFTNESS = np.array([-2.0, 2.5])  # ms over which the first and the last muscle to be activated are averaged
-_VISIBLE = np.array([5.0, 150.0])  # mm³ of muscle that it takes to begin a QRS, and to keep it going
+_VISIBLE = np.array([60.0, 150.0])  # mm³ of muscle that it takes to begin a QRS, and to keep it going
 
 
 class Qrs(NamedTuple):

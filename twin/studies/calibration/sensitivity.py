@@ -29,7 +29,7 @@ class Sensitivity:
 
 
 def sensitivity(rays: Rays, pathways: Pathways, settings: Settings, tree_slopes: Floats) -> Sensitivity:
-    """`tree_slopes` are the derivatives of the cable times, the junction times and the HV interval, stacked."""
+    """`tree_slopes` are the derivatives of the cables' times, the junctions' each way, and the HV interval."""
     heart, size, count = pathways.heart, pathways.heart_nodes, len(pathways.tree.points)
     steps = np.zeros((len(rays.times), len(SPEEDS)), np.float32)
     steps[:, :3] = rays.steps_along(heart.volume.points, heart.fibres.fibre, heart.fibres.sheet, pathways.muscle_speeds)
@@ -40,7 +40,7 @@ def sensitivity(rays: Rays, pathways: Pathways, settings: Settings, tree_slopes:
 
     gates = rays.last(np.arange(len(rays.times)) >= size) - size
     gates[gates < 0] = count
-    cables, junctions, hv_interval = np.split(tree_slopes / (1 - settings.conduction.slowing), [count, 2 * count])
+    cables, out, back, hv_interval = np.split(tree_slopes / (1 - settings.conduction.slowing), count * np.arange(1, 4))
     fusing = intrinsic(pathways, settings.conduction) if settings.pacing else []
     arrivals, leaving = np.zeros((2, count + 1, tree_slopes.shape[1]))
     for node in rays.order[rays.order >= size] - size:
@@ -50,6 +50,6 @@ def sensitivity(rays: Rays, pathways: Pathways, settings: Settings, tree_slopes:
         elif before >= 0:
             arrivals[node] = arrivals[before] + cables[max(node, before)]  # a cable is numbered by its later end
         else:
-            arrivals[node] = leaving[gates[size + before]] + junctions[node]
-        leaving[node] = arrivals[node] + junctions[node]
+            arrivals[node] = leaving[gates[size + before]] + back[node]
+        leaving[node] = arrivals[node] + out[node]
     return Sensitivity(gates[:size], leaving, rays.total(steps)[:size])

@@ -11,14 +11,12 @@ from twin.scar.tissue import Tissue
 from twin.scenario.schema import Scar
 from twin.simulation import Simulator
 
-_KEPT = 8  # scars and tree plans
-
 
 class Sketch:
     def __init__(self, simulator: Simulator) -> None:
         self.simulator, coarse = simulator, coarsen(simulator.heart)
         self.heart, self.nodes = coarse.heart, coarse.nodes
-        self.wiring = Wiring(self.heart, lambda scar: Tissue(scar, simulator.tissue(scar).classes[coarse.cells]), _KEPT)
+        self.wiring = Wiring(self.heart, lambda scar: Tissue(scar, simulator.tissue(scar).classes[coarse.cells]))
         self.gathering = cache(self._gathering)
 
     def _gathering(self, scar: Scar) -> csr_array:

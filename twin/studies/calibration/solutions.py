@@ -48,8 +48,8 @@ class Solution:
         return float(np.sqrt(np.mean(self.point.residuals**2) * MEMORY / SPACING))
 
     def cost(self, scale: float = 1.0) -> float:
-        position = self.point.position
-        return float(np.sum((self.point.residuals / scale) ** 2) + position @ position + self.problem.surprise)
+        point, problem = self.point, self.problem
+        return problem.handicap * (replace(point, residuals=point.residuals / scale).cost(0.0) + problem.surprise)
 
 
 def improved(

@@ -18,6 +18,7 @@ from twin.scenario.schema import Settings
 from twin_solvers.arrays import Floats
 
 FIBRE, SHEET, NORMAL, MID_SEPTUM = (f"conduction.speed.{name}" for name in ("fibre", "sheet", "normal", "mid_septum"))
+JUNCTION = "conduction.purkinje.junction_delay"
 LAYER, SLOWING = "conduction.endocardium.speed", "conduction.slowing"
 ROTATION, SHIFT = "torso.heart_rotation", "torso.heart_shift"
 GAIN = "gain"  # its logarithm
@@ -25,11 +26,12 @@ GAIN = "gain"  # its logarithm
 # Lowest and highest value, and the prior's standard deviation on the logistic scale. The speeds span those of Camps et
 # al. (2025) and Gillette et al. (2021).
 _RANGES = {
-    FIBRE: (0.6, 0.7, 1.0),
-    SHEET: (0.25, 0.6, 1.2),
-    NORMAL: (0.2, 0.48, 1.2),
-    MID_SEPTUM: (0.2, 1.0, 1.0),
+    FIBRE: (0.6, 0.7, 1.4),
+    SHEET: (0.25, 0.6, 1.4),
+    NORMAL: (0.2, 0.48, 1.4),
+    MID_SEPTUM: (0.2, 1.0, 1.2),
     LAYER: (0.7, 1.9, 1.2),
+    JUNCTION: (2, 16, 1.4),
     "conduction.purkinje.network_speed": (1.2, 3.0, 1.0),
     "conduction.fascicles.lv_anterior.delay": (0, 25, 1.0),
     "conduction.fascicles.lv_posterior.delay": (0, 25, 1.0),
@@ -37,9 +39,10 @@ _RANGES = {
     "conduction.fascicles.rv_septal.delay": (0, 35, 0.8),
     "conduction.fascicles.rv_moderator.delay": (0, 35, 0.8),
 }
-_JUNCTION_DELAYS = (1.0, 45.0)  # ms
+_LOCAL_DELAYS = (-10.0, 30.0)  # ms
 _MOST_TURN, _MOST_SHIFT = 20.0, 20.0  # degrees and mm, along each axis
 _MARGIN = 0.15  # share of its range that the centre of a prior keeps from each bound
+_CENTRAL = 0.4  # likewise, for a speed or delay that the scenario leaves at its default
 _PATCH = 18.0  # mm over which a wall table's values are alike
 
 
@@ -115,16 +118,24 @@ def nudged(values: dict[str, Floats], keys: list[str], step: float) -> list[dict
 
 def conduction_unknowns(settings: Settings, has_rv: bool, may_be_slow: bool) -> list[Unknown]:
     unknowns = [
-        Unknown.within(key, low, high, value_at(settings, key), spread)
+        Unknown.within(key, low, high, _usual(settings, key, low, high), spread)
         for key, (low, high, spread) in _RANGES.items()
         if has_rv or not (".rv_" in key or key == MID_SEPTUM)
     ]
-    low, high = np.subtract(_JUNCTION_DELAYS, settings.conduction.purkinje.junction_delay)
+    low, high = _LOCAL_DELAYS
     for side in ("lv", "rv")[: 1 + has_rv]:
         unknowns.append(wall_table(settings, f"conduction.purkinje.{side}_delays", (6, 10), low, high, 1.0))
     if may_be_slow:
-        unknowns.append(Unknown.within(SLOWING, 0, 0.5, settings.conduction.slowing, 1.5))
+        unknowns.append(Unknown.within(SLOWING, 0, 0.5, settings.conduction.slowing, 0.9))
     return unknowns
+
+
+def _usual(settings: Settings, key: str, low: float, high: float) -> float:
+    """The defaults are one of many sets that give a healthy ECG, so the prior leans from them toward mid-range."""
+    value = value_at(settings, key)
+    if value != value_at(Settings(), key) or "fascicles" in key:
+        return float(value)
+    return float(np.clip(value, low + _CENTRAL * (high - low), high - _CENTRAL * (high - low)))
 
 
 def wall_table(settings: Settings, key: str, shape: tuple[int, int], low: float, high: float, spread: float) -> Unknown:
