@@ -1,4 +1,3 @@
-import re
 import shutil
 
 import numpy as np
@@ -55,6 +54,6 @@ def test_report_works_offline_in_a_browser(tmp_path, result):
         assert page.evaluate(f"{shown}.map(trace => trace.name)")[:3] == ["Healthy", "Border zone", "Core"]
         assert page.inner_text("#case-0 h2") == NAME and page.title() != "run"
         assert [page.locator(f"#case-{i} polyline").count() for i in (0, 1)] == [12, 24]
-        assert float(re.search(r"mean r ([\d.]+)", page.inner_text("#case-1"))[1]) >= 0.98
+        assert float(page.inner_text("#case-1 .agreement tbody tr:nth-child(2) td:last-child")) >= 0.98
         assert page.inner_text("#measures td >> nth=0") == f"{found.qrs_duration[0]:.0f}"
     assert not problems and all(url.startswith(("file:", "data:", "blob:")) for url in requests)

@@ -102,7 +102,7 @@ def check(scenario: Scenario, settings: Settings = None, device: OnDevice = Devi
 def init(
     path: Annotated[Path, typer.Argument(help="The new scenario file, or its folder.")] = Path("scenario.yaml"),
     example: Annotated[
-        str, typer.Option(help="One of: starter, demo, sinus, blocks, crt, infarcts, search, trains, mri.")
+        str, typer.Option(help="One of: starter, demo, sinus, blocks, crt, infarcts, search, trains, calibrate, mri.")
     ] = "starter",
 ) -> None:
     """Write a scenario to edit, and a JSON Schema for your editor."""

@@ -11,6 +11,7 @@ import twin
 from twin.ecg.leads import ELECTRODES, LEADS
 from twin.scenario.fields import Section
 from twin.scenario.schema import Settings, Shared
+from validation import image_keys
 from validation.common import print_table, save_electrodes, save_mesh
 
 ONE_VALUE = {"version", "solver.model"}
@@ -118,7 +119,7 @@ def trials(folder):
         "solver.vm_step": (COARSE, 50),
     }
     found |= _body_trials(folder, plain, electrodes[0]) | _pacing_trials(folder, plain)
-    found |= _fit_trials(folder, plain, recording)
+    found |= _fit_trials(folder, plain, recording) | image_keys.trials(folder)
     tables = (
         "conduction.purkinje.lv_delays",
         "conduction.purkinje.rv_delays",
