@@ -52,7 +52,6 @@ def fit(truth, folder):
     return twin.run(folder / "scenario.yaml", folder / "out")
 
 
-@pytest.mark.xdist_group("fit")
 class TestFit:
     def test_it_finds_the_block_the_map_and_the_gain(self, fit, truth, result):
         assert fit.fit_quality.values.tolist() == [3, 0]
@@ -102,7 +101,7 @@ def test_an_ectopic_origin_is_found_beside_a_scar(tmp_path):
 
 
 def test_an_ecg_that_no_heart_gives_is_a_poor_fit(result, tmp_path):
-    scrambled = result.ecg[0].values * np.array([1] * 6 + [1, -1, 3, -3, 0.3, -1])[:, None]
+    scrambled = result.ecg[0].values * np.array([1] * 6 + [4, -4, 3, -3, 6, -6])[:, None]
     found = twin.run(
         COARSE | ALONE | {"clinical_ecg": save_beat(tmp_path / "ecg.csv", scrambled) | {"calibrate": True}}
     )

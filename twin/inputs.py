@@ -7,7 +7,7 @@ from twin.anatomy.electrodes import check_electrodes
 from twin.anatomy.heart import Heart, build_heart
 from twin.anatomy.lead_fields import LeadFields, Skin
 from twin.ecg.clinical import ClinicalBeat, representative_beat
-from twin.errors import located
+from twin.errors import TwinError, located
 from twin.io.electrodes import read_electrodes
 from twin.io.geometry import read_points, read_skin
 from twin.io.hashes import hashes_by_name
@@ -73,7 +73,8 @@ def read_inputs(study: Study, progress: Progress, device: str = "auto") -> Input
     anatomy = study.shared.anatomy.model_copy(update={"frame": heart.patient_frame})
     fields = LeadFields(heart, anatomy, electrodes, skins)
     for body in counted(bodies, "Solving the lead fields", len(bodies), progress):
-        fields[body]
+        if fields[body].touches:
+            raise TwinError("torso.heart_shift: with the rotation, it puts the heart on an electrode. Move it less.")
     notes += [_standard_body_note(anatomy)] * any(keys is None for keys, _ in bodies)
     return Inputs(heart, patient.hashes, (*patient.notes, *notes), fields, tuple(recordings), tuple(strips), veins)
 

@@ -13,7 +13,7 @@ from twin.anatomy.heart import Heart
 from twin.anatomy.surfaces import ENDOCARDIA, Boundary, Surface, rim_of
 from twin.cache import cached
 from twin.ecg.leads import ELECTRODES, independent_leads
-from twin.errors import TwinError, located
+from twin.errors import located
 from twin.scenario import schema
 from twin_solvers.arrays import Floats, Ints, unit
 from twin_solvers.distance import SignedDistance
@@ -47,6 +47,7 @@ class LeadField:
     values: Floats  # (node, 8) for I, II and V1-V6
     electrodes: Floats  # (9, 3) mm, in the heart's frame
     outline: Floats  # (level, turn, 3) mm: rings of the skin, for drawing
+    touches: bool  # whether the heart was moved onto an electrode
 
 
 @dataclass
@@ -92,8 +93,6 @@ def solve(
     turn = Rotation.from_rotvec(keys.heart_rotation, degrees=True).as_matrix()
     points, outer = (positions @ turn.T + keys.heart_shift for positions in (points, outer))
     moved, hull = any(keys.heart_rotation + keys.heart_shift), torso.around(outer)
-    if moved and hull(body.electrodes).min() < 0:
-        raise TwinError("torso.heart_shift: with the rotation, it puts the heart on an electrode. Move it less.")
     inner = np.array([outer.min(axis=0), outer.max(axis=0)])
     grid, sigma = Grid.graded(inner, body.bounds, SPACING), keys.conductivity
     level = np.minimum(body.skin(grid.points), hull(grid.points) - SPACING) if moved else body.skin(grid.points)
@@ -105,7 +104,8 @@ def solve(
         given = body.electrodes if electrodes is None else (electrodes - centre) @ axes.T
         electrodes = (given - keys.heart_shift) @ turn @ axes + centre
     outline = (_rings(body) - keys.heart_shift) @ turn @ axes + centre
-    return LeadField(grid.interpolation(points) @ potentials, electrodes, outline)
+    touches = bool(moved and hull(body.electrodes).min() < 0)
+    return LeadField(grid.interpolation(points) @ potentials, electrodes, outline, touches)
 
 
 def _blood(boundary: Boundary, points: Floats, hull: Floats) -> Floats:

@@ -73,12 +73,17 @@ class Fitter:
     def settle(self, solution: Solution) -> Solution:
         """Descend and correct in turn, for as long as the solver proper confirms a gain."""
         self.progress("Fitting the T wave and the heart's position", 0, 0)
-        best = self._corrected(solution)
+        found = [self._corrected(solution)]
         for _ in range(_ROUNDS):
-            before, best = best, ranked([best, self._corrected(_refined(best))])[0]
-            if best.cost() > _WORTHWHILE * before.cost():
+            trial, before = _refined(found[-1]), ranked(found)[0]
+            moved = [trial.fit.applied(target.case).settings for target in self.targets]
+            if any(self.simulator.inputs.lead_fields[keys.electrodes, keys.torso].touches for keys in moved):
                 break
-        return best
+            found.append(self._corrected(trial))
+            # In a wide beat the QRS and the T wave overlap, so a round can lose before the next one gains.
+            if found[-1].cost() > _WORTHWHILE * before.cost() and (before.excess < _UNEXPLAINED or len(found) > 3):
+                break
+        return ranked(found)[0]
 
     def _corrected(self, solution: Solution) -> Solution:
         """Solve the torso where the heart now lies, fit the T wave, and take the sketch's defects there."""
@@ -102,7 +107,7 @@ class Fitter:
             found = measure(ecg, earliest=activations[target].min() - target.beat.times[0])
             bounds = np.array([found.qrs_onset, found.qrs_offset]) + target.beat.times[0]
             voltages = ecg[INDEPENDENT][target.leads][:, target.qrs - target.beat.times[0]]
-            model.defect = Qrs(voltages - sketched.voltages, np.nan_to_num(bounds - sketched.bounds).clip(-15, 15))
+            model.defect = Qrs(voltages - sketched.voltages, np.nan_to_num(bounds - sketched.bounds).clip(-30, 30))
         problem = replace(solution.problem, models=tuple(models), anchor=fit)
         return Solution(problem, problem.evaluate(solution.point.position))
 

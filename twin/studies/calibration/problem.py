@@ -16,9 +16,9 @@ from twin_solvers.arrays import Floats
 
 SHARP = 2.0  # ms of blur in the final fit, which hides the sketch's roughness
 _NUDGE = 0.05  # ms or m/s; the tree's times are linear in its delays and nearly so in its speeds
-_TIMING = np.array([[1 / 4, -1 / 2], [0, 1 / 2]])  # from errors in the bounds to residuals of onset and duration, 1/ms
+_TIMING = np.array([[0.25, -0.8], [0, 0.8]])  # from errors in the bounds to residuals of onset and duration, 1/ms
 _TRUST = 0.04  # the error of the linear lead field, as a residual, over the square of the change of pose
-_DOUBT = 2.0  # beyond this, such a residual grows only slowly, since a delineation can be wrong
+_DOUBT = 4.0  # beyond this, such a residual grows only slowly, since a delineation can be wrong
 
 
 def lag_key(index: int) -> str:
