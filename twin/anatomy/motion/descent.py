@@ -1,5 +1,6 @@
 """The coefficients of the template's modes in every frame, and the steps that improve them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -81,12 +82,20 @@ def _scaled(stack: Stack, frame: int, tilt: Floats, origin: Floats) -> Floats:
     return np.column_stack([scale * points[:, :2] + origin + np.outer(height, tilt), height])
 
 
-def _anchor(points: Floats, weights: Floats) -> periodic.Rows:
-    """The heart stays where the slices have it on average."""
+def _anchors(points: Floats, weights: Floats, levels: Floats) -> Iterator[periodic.Rows]:
+    """The heart stays where the slices have it on average.
+
+    Parallel slices cannot tell a drift of the breath-holds from a leaning heart, so it also leans as they do.
+    """
     shifts, frame = len(atlas().points) + np.arange(len(weights)), np.repeat(np.arange(len(points)), 3)
-    slopes = np.tile(np.eye(3)[:, None] * (weights / weights.sum())[:, None], (len(points), 1, 1))
-    residuals = (weights @ points[:, shifts]).ravel() / weights.sum()
-    return periodic.Rows(frame, np.tile(shifts, (len(frame), 1)), slopes, residuals, 30.0)
+    means = [weights / weights.sum()]
+    if np.isfinite(levels[weights > 0]).all():
+        heights = weights * np.nan_to_num(levels - means[0] @ np.nan_to_num(levels))
+        means.append(heights / np.abs(heights).sum())
+    for shares in means:
+        slopes = np.tile(np.eye(3)[:, None] * shares[:, None], (len(points), 1, 1))
+        residuals = (shares @ points[:, shifts]).ravel()
+        yield periodic.Rows(frame, np.tile(shifts, (len(frame), 1)), slopes, residuals, 30.0)
 
 
 def improve(estimate: Estimate, given: evidence.Evidence, stage: Stage) -> tuple[Estimate, evidence.Matches]:
@@ -110,7 +119,7 @@ def improve(estimate: Estimate, given: evidence.Evidence, stage: Stage) -> tuple
     squares = (estimate.coefficients[0, :shifts].reshape(-1, 3) ** 2).sum(axis=1)
     steadiness = 5 / (3 + squares)  # as for Student's t
     prior[0, :shifts] *= np.repeat(steadiness, 3)
-    terms.append(_anchor(points, steadiness * np.isin(np.arange(estimate.slices), found.slice)))
+    terms += _anchors(points, steadiness * np.isin(np.arange(estimate.slices), found.slice), given.stack.levels)
     offsets = (estimate.coefficients - estimate.expected)[:, free]
     coefficients = estimate.coefficients.copy()
     fields = np.ascontiguousarray(estimate.fields[..., free])
