@@ -20,12 +20,17 @@ from tests.conftest import COARSE, refused
 from tests.phantoms import Shape, save_nifti
 from twin import examples
 from twin.anatomy import sources
+from twin.anatomy.heart import build_heart
 from twin.cli import app
 from twin.imaging import conventions, segmenters
 from twin.io.hashes import file_hash
+from twin.physiology.purkinje import lay_branches, plan_of
+from twin.scenario.schema import Conduction
 from twin.scenario.schema.anatomy import Convention
+from twin.scenario.study import load
 from validation.common import THREE_CASES, data
 from validation.image_keys import lifelike, save_cine
+from validation.surface_fit import label_files
 
 LABELS, AFFINE = phantoms.stack_labels([0, 0.5])
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
@@ -98,6 +103,14 @@ def test_run_holds_the_same_twin_and_shares_a_folder_with_build(labelled, built,
     assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "result.nc", "twin.nc"]
     with pytest.raises(twin.TwinError, match="no simulation"):
         twin.open_result(tmp_path / "twin.nc")
+
+
+def test_junctions_reach_their_share_of_a_scanned_hearts_muscle(labelled):
+    heart = build_heart(load(labelled))
+    branches = lay_branches(heart, plan_of(Conduction(purkinje={"lv_extent": 0.5})))
+    network = branches.layout.is_junction[branches.layout.parents] & ~branches.layout.in_rv
+    levels, lv = heart.coordinates.apicobasal, heart.coordinates.in_lv_wall
+    assert (levels[lv] < levels[branches.beside[network]].max()).mean() == pytest.approx(0.5, abs=0.06)
 
 
 def test_storage_order_changes_nothing(labelled, built, tmp_path):
@@ -253,3 +266,9 @@ def test_a_real_patients_pose_gives_a_believable_ecg():
     result = twin.run(scan(cine=data("sunnybrook/dicom")), overrides={"anatomy.resolution": 2.5})
     qrs = result.ecg.isel(case=0, time=slice(100)).sum("time")
     assert result.lv_ef < 40 and 0 < result.qrs_axis < 90 and qrs.sel(lead="V1") < 0 < qrs.sel(lead="V6")
+
+
+@pytest.mark.real_data
+def test_a_normal_heart_with_much_muscle_at_its_base_has_a_normal_axis():
+    result = twin.run(scan(labels=label_files(data("acdc/patient074"))), overrides={"anatomy.resolution": 2.5})
+    assert 0 < result.qrs_axis < 90 and 69 < result.qrs_duration < 109

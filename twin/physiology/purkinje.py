@@ -15,6 +15,7 @@ from twin.anatomy.sites import endocardium, on_endocardium
 from twin.physiology.wall_tables import on_cup, on_walls
 from twin.scenario.schema import Conduction
 from twin_solvers.arrays import Floats, Ints
+from twin_solvers.mesh import cell_means
 
 HIS, LEFT_BUNDLE = 0, 2  # tree nodes
 _LEFT_FORK, _RIGHT_FORK = 0.8, 0.5  # apicobasal coordinates at which the bundles divide
@@ -78,8 +79,24 @@ def plan_of(keys: Conduction) -> Plan:
 
 def lay_branches(heart: Heart, plan: Plan) -> Branches:
     layout = _layout(plan, heart.boundary.has_rv)
-    points = on_endocardium(heart, layout.in_rv, layout.apicobasal, layout.rotational)
+    levels = _by_muscle(heart, layout) if heart.motion else layout.apicobasal
+    points = on_endocardium(heart, layout.in_rv, levels, layout.rotational)
     return Branches(layout, points, *_footprints(heart, layout, points))
+
+
+def _by_muscle(heart: Heart, layout: Layout) -> Floats:
+    """(tree node,) apicobasal coordinates, when its level is read as the share of its ventricle's muscle below it.
+
+    A scanned heart runs up to its valves, and has more of its muscle near them than one that is cut at its widest.
+    A tree that is laid by distance reaches that muscle last, and the unopposed end of the QRS reverses its axis.
+    """
+    at, volume, levels = heart.coordinates, heart.volume, layout.apicobasal.copy()
+    heights, in_rv = cell_means(volume.tets, at.apicobasal), ~at.in_lv_wall[volume.tets[:, 0]]
+    for side in np.unique(layout.in_rv):
+        muscle, edges = np.histogram(heights, 20, (0, 1), weights=volume.volumes * (in_rv == side))
+        here = layout.in_rv == side
+        levels[here] = np.interp(levels[here], np.r_[0, muscle.cumsum()] / muscle.sum(), edges)
+    return levels
 
 
 def time_tree(branches: Branches, conduction: Conduction) -> Tree:
