@@ -29,7 +29,7 @@ class SignedDistance:
     def __init__(self, points: Floats, triangles: Ints) -> None:
         points, triangles = np.asarray(points, float), wound_alike(np.asarray(triangles))
         corners, normals = points[triangles], area_vectors(points, triangles)
-        self._order, self._tree = _build_tree(corners)
+        self._order, self._tree = build_tree(corners)
         self._closed = bool((edge_uses(triangles)[0] == 2).all())
         # Parts that are not joined may be wound against each other, and then only the count of crossings has meaning.
         self._signed = bool(np.linalg.norm(normals.sum(axis=0)) < 0.01 * np.linalg.norm(normals, axis=1).sum())
@@ -38,7 +38,7 @@ class SignedDistance:
         self.band = _BAND * self._step
         self._origin, shape = lower - 2 * self._step, np.ceil(size / self._step).astype(int) + 5
         nodes = np.ascontiguousarray(self._origin + self._step * np.indices(shape).reshape(3, -1).T)
-        self._hints, distances = _search(self._tree, nodes, np.full(len(nodes), -1), np.full(len(nodes), self.band))
+        self._hints, distances = search_tree(self._tree, nodes, np.full(len(nodes), -1), np.full(len(nodes), self.band))
         self._exact = np.minimum(distances, self.band)  # never more than the true distance
         _spread(self._tree[0], nodes, shape, self._hints, distances)
         self._shape, self._inside = shape, self._encloses(nodes)
@@ -48,7 +48,7 @@ class SignedDistance:
         hints, distances, nodes, offsets = self._look_up(points)
         near = np.flatnonzero(distances < self.band + self._step / 2)
         near = near[np.argsort(nodes[near])]  # neighbours search the same boxes
-        distances[near] = _search(self._tree, points[near], hints[near], distances[near])[1]
+        distances[near] = search_tree(self._tree, points[near], hints[near], distances[near])[1]
         # No surface lies between a point and a grid node if their empty balls overlap.
         inside = self._inside[nodes]
         unsure = near[offsets[near] >= distances[near] + self._exact[nodes[near]] - 1e-6 * self._step]
@@ -58,8 +58,8 @@ class SignedDistance:
     def nearest(self, points: Floats) -> tuple[Ints, Floats]:
         """The triangle that is nearest to each point, and the (point, 3) nearest position on it. Exact everywhere."""
         points = np.ascontiguousarray(points, float)
-        found = _search(self._tree, points, *self._look_up(points)[:2])[0]
-        return self._order[found], _feet(self._tree[0], points, found)
+        found = search_tree(self._tree, points, *self._look_up(points)[:2])[0]
+        return self._order[found], feet_on(self._tree[0], points, found)
 
     def _encloses(self, points: Floats) -> np.ndarray:
         counts = np.array([_cast(self._tree, points, axis) for axis in range(1 if self._closed else 3)])
@@ -71,10 +71,10 @@ class SignedDistance:
 
 def windings(points: Floats, triangles: Ints, probes: Floats) -> Ints:
     """How often a closed surface wraps around each probe: 1 inside one that is wound outward, 0 outside."""
-    return _cast(_build_tree(points[triangles])[1], np.ascontiguousarray(probes, float), 0)
+    return _cast(build_tree(points[triangles])[1], np.ascontiguousarray(probes, float), 0)
 
 
-def _build_tree(corners: Floats) -> tuple[Ints, Tree]:
+def build_tree(corners: Floats) -> tuple[Ints, Tree]:
     leaves = 1 << int(np.ceil(np.log2(max(len(corners) / _LEAF, 1))))
     size = leaves * -(-len(corners) // leaves)
     order, centres = np.arange(size) * len(corners) // size, corners.mean(axis=1)  # repeats fill the leaves
@@ -94,7 +94,7 @@ def _build_tree(corners: Floats) -> tuple[Ints, Tree]:
 
 
 @inlined
-def _dot(a: Vector, b: Vector) -> float:
+def dot3(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
@@ -104,7 +104,7 @@ def _to_triangle(corners: Floats, t: int, p: Vector) -> Vector:
     a = corners[t, 0] - p[0], corners[t, 1] - p[1], corners[t, 2] - p[2]
     u = corners[t, 3] - corners[t, 0], corners[t, 4] - corners[t, 1], corners[t, 5] - corners[t, 2]
     v = corners[t, 6] - corners[t, 0], corners[t, 7] - corners[t, 1], corners[t, 8] - corners[t, 2]
-    uu, uv, vv, au, av = _dot(u, u), _dot(u, v), _dot(v, v), _dot(a, u), _dot(a, v)
+    uu, uv, vv, au, av = dot3(u, u), dot3(u, v), dot3(v, v), dot3(a, u), dot3(a, v)
     area, s, r = uu * vv - uv * uv, uv * av - vv * au, uv * au - uu * av
     if s >= 0 and r >= 0 and s + r <= area and area > 1e-12 * uu * vv:
         s, r = s / area, r / area
@@ -121,7 +121,7 @@ def _to_triangle(corners: Floats, t: int, p: Vector) -> Vector:
 @inlined
 def _squared(corners: Floats, t: int, p: Vector) -> float:
     offset = _to_triangle(corners, t, p)
-    return _dot(offset, offset)
+    return dot3(offset, offset)
 
 
 @inlined
@@ -133,7 +133,7 @@ def _squared_to_box(boxes: Floats, n: int, p: Vector) -> float:
 
 
 @inlined
-def _skip(box: int) -> int:
+def skip_box(box: int) -> int:
     """The next box that is not inside this one; 1 when there is none."""
     while box & 1:
         box >>= 1
@@ -141,7 +141,7 @@ def _skip(box: int) -> int:
 
 
 @kernel
-def _search(tree: Tree, points: Floats, hints: Ints, limits: Floats) -> tuple[Ints, Floats]:
+def search_tree(tree: Tree, points: Floats, hints: Ints, limits: Floats) -> tuple[Ints, Floats]:
     """Each point's nearest triangle and its distance; the hint and the limit if none is nearer than that."""
     corners, boxes = tree
     leaves, found, distances = len(boxes) // 2, np.empty(len(points), np.int64), np.empty(len(points))
@@ -157,7 +157,7 @@ def _search(tree: Tree, points: Floats, hints: Ints, limits: Floats) -> tuple[In
                     squared = _squared(corners, t, p)
                     if squared < best:
                         best, found[i] = squared, t
-            box = _skip(box)
+            box = skip_box(box)
             if box == 1:
                 break
         distances[i] = np.sqrt(best)
@@ -186,7 +186,7 @@ def _cast(tree: Tree, points: Floats, axis: int) -> Ints:
                         height = a * corners[t, axis] + b * corners[t, axis + 3] + c * corners[t, axis + 6]
                         if height / (a + b + c) > z:
                             counts[i] += int(corners[t, 9]) * (1 if a > 0 else -1)
-            box = _skip(box)
+            box = skip_box(box)
             if box == 1:
                 break
     return counts
@@ -231,7 +231,7 @@ def _from_grid(
 
 
 @kernel
-def _feet(corners: Floats, points: Floats, found: Ints) -> Floats:
+def feet_on(corners: Floats, points: Floats, found: Ints) -> Floats:
     feet = np.empty((len(points), 3))
     for i in range(len(points)):
         x, y, z = _to_triangle(corners, found[i], (points[i, 0], points[i, 1], points[i, 2]))

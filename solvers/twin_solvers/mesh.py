@@ -18,20 +18,20 @@ Vector = tuple[float, float, float]
 
 
 @inlined
-def _between(points: Floats, start: int, end: int) -> Vector:
+def between(points: Floats, start: int, end: int) -> Vector:
     return points[end, 0] - points[start, 0], points[end, 1] - points[start, 1], points[end, 2] - points[start, 2]
 
 
 @inlined
-def _cross(a: Vector, b: Vector) -> Vector:
+def cross3(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
 @inlined
 def shape_gradients(points: Floats, tet: Ints) -> tuple[tuple[Vector, Vector, Vector, Vector], float]:
     """Gradients of a tetrahedron's four hat functions, each times 6 V, and its signed volume V."""
-    a, b, c = _between(points, tet[0], tet[1]), _between(points, tet[0], tet[2]), _between(points, tet[0], tet[3])
-    p, q, r = _cross(b, c), _cross(c, a), _cross(a, b)
+    a, b, c = between(points, tet[0], tet[1]), between(points, tet[0], tet[2]), between(points, tet[0], tet[3])
+    p, q, r = cross3(b, c), cross3(c, a), cross3(a, b)
     first = (-p[0] - q[0] - r[0], -p[1] - q[1] - r[1], -p[2] - q[2] - r[2])
     return (first, p, q, r), (a[0] * p[0] + a[1] * p[1] + a[2] * p[2]) / 6
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from twin_solvers.arrays import Floats, Ints, Mask
-from twin_solvers.distance import Tree, _build_tree, _dot, _feet, _search, _skip
+from twin_solvers.distance import Tree, build_tree, dot3, feet_on, search_tree, skip_box
 from twin_solvers.jit import inlined, kernel
-from twin_solvers.mesh import Vector, _between, _cross
+from twin_solvers.mesh import Vector, between, cross3
 from twin_solvers.shell import sides
 
 _SCOUTS = 8  # one probe in this many is searched for first, and bounds the search for the next few
@@ -15,7 +15,7 @@ class MovingSurface:
     """Triangles are sorted into boxes once. Answers are exact for any (node, 3) points, and quick for like ones."""
 
     def __init__(self, points: Floats, triangles: Ints) -> None:
-        self._order, (_, boxes) = _build_tree(points[triangles])
+        self._order, (_, boxes) = build_tree(points[triangles])
         self._triangles, self._boxes = triangles[self._order], len(boxes)
         edges = sides(triangles)
         self._edges = edges[edges[:, 0] < edges[:, 1]]
@@ -24,10 +24,10 @@ class MovingSurface:
         """The triangle that is nearest to each probe, and the (probe, 3) nearest position on it."""
         tree, probes = self._tree(points), np.ascontiguousarray(probes, float)
         scouts = np.ascontiguousarray(probes[::_SCOUTS])
-        hints = _search(tree, scouts, np.zeros(len(scouts), np.int64), np.full(len(scouts), np.inf))[0]
+        hints = search_tree(tree, scouts, np.zeros(len(scouts), np.int64), np.full(len(scouts), np.inf))[0]
         hints = np.repeat(hints, _SCOUTS)[: len(probes)]
-        found = _search(tree, probes, hints, np.linalg.norm(_feet(tree[0], probes, hints) - probes, axis=1))[0]
-        return self._order[found], _feet(tree[0], probes, found)
+        found = search_tree(tree, probes, hints, np.linalg.norm(feet_on(tree[0], probes, hints) - probes, axis=1))[0]
+        return self._order[found], feet_on(tree[0], probes, found)
 
     def distances(self, points: Floats, probes: Floats) -> Floats:
         return np.linalg.norm(self.nearest(points, probes)[1] - probes, axis=1)
@@ -60,17 +60,17 @@ def _bound(corners: Floats, count: int) -> Floats:
 
 @inlined
 def _turn(a: Vector, b: Vector, c: Vector) -> float:
-    return _dot(a, _cross(b, c))
+    return dot3(a, cross3(b, c))
 
 
 @inlined
 def _pierces(points: Floats, p: int, q: int, a: int, b: int, c: int) -> bool:
     if p in (a, b, c) or q in (a, b, c):
         return False
-    normal = _cross(_between(points, a, b), _between(points, a, c))
-    if _dot(normal, _between(points, a, p)) * _dot(normal, _between(points, a, q)) > -1e-12:
+    normal = cross3(between(points, a, b), between(points, a, c))
+    if dot3(normal, between(points, a, p)) * dot3(normal, between(points, a, q)) > -1e-12:
         return False
-    way, u, v, w = _between(points, p, q), _between(points, p, a), _between(points, p, b), _between(points, p, c)
+    way, u, v, w = between(points, p, q), between(points, p, a), between(points, p, b), between(points, p, c)
     first = _turn(way, u, v)
     return first * _turn(way, v, w) > 0 and first * _turn(way, w, u) > 0
 
@@ -93,7 +93,7 @@ def _pierce(tree: Tree, points: Floats, triangles: Ints, edges: Ints) -> Mask:
                     continue
                 for t in range((box - leaves) * held, (box - leaves + 1) * held):
                     found[e] |= _pierces(points, p, q, triangles[t, 0], triangles[t, 1], triangles[t, 2])
-            box = _skip(box)
+            box = skip_box(box)
             if box == 1:
                 break
     return found

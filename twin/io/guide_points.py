@@ -8,13 +8,12 @@ from scipy.spatial import ConvexHull, KDTree, QhullError
 
 from twin.errors import TwinError, located, suggest
 from twin.io.contours import REORDERED, Border, Contours, View, enclosed_area
-from twin.io.slices import MAX_PHASES, MIN_SLICES, Traced
+from twin.io.slices import MAX_PHASES, MAX_SLICES, MIN_SLICES, Traced
 from twin.io.tables import is_number, numbers, read_rows
 from twin.io.views import TYPICAL_SEPTUM, long_axis_view
 from twin_solvers.arrays import Floats, Mask, dot, reject, unit
 
 MAX_BYTES = 50 * 10**6  # of all the files
-MAX_SLICES = 200
 _PARALLEL = np.cos(np.radians(20))
 _WHOLE_RV = 0  # the RV's endocardium before it is split into septum and free wall
 _BORDERS = {

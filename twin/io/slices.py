@@ -9,7 +9,7 @@ from twin.io.contours import Contours
 from twin_solvers.arrays import Floats, unit
 
 TYPICAL_AXIS = unit(np.array([0.59, -0.63, -0.5]))  # from base to apex, LPS
-MIN_SLICES = 3
+MIN_SLICES, MAX_SLICES = 3, 200
 MAX_VOXELS = 250 * 10**6
 MAX_PHASES = 200
 
