@@ -20,15 +20,17 @@ from twin.anatomy.motion import (
 )
 from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.tissue import is_folded
+from twin.imaging.labels import contours_from_labels
 from twin.io.contours import Border
 from twin_models.template import Label, Shape, measure
 from twin_models.template.walls import LeftVentricle
+from twin_solvers.arrays import unit
 from twin_solvers.flow import flow
 from twin_solvers.mesh import signed_volumes
 from twin_solvers.proximity import MovingSurface
 from validation import surface_fit
 from validation.beating import beating, only, sliced
-from validation.common import box
+from validation.common import box, data
 
 TWO_FRAMES = beating(2)
 
@@ -135,6 +137,11 @@ def test_one_frame_of_an_lv_alone(contours):
     volumes = measure_volumes(heart)
     assert volumes.lv.edv == pytest.approx(170, rel=0.04)
     assert np.isnan([volumes.lv.ef, volumes.rv.edv]).all() and "RV" in heart.notes[0]
+
+
+def test_a_sparse_stack_is_noted(heart):
+    sparse = fit_motion(sliced(TWO_FRAMES[:1], gap=20))
+    assert "20 mm apart" in sparse.notes[-1] and "mm apart" not in " ".join(heart.notes)
 
 
 def test_a_hypertrophic_cavity_that_nearly_closes_does_not_fold():
@@ -250,3 +257,11 @@ def test_a_step_solves_the_dense_problem():
 def test_bivme_guide_points():
     shifted, _, _, edv, ef, *_ = surface_fit.summary(surface_fit.guide_points())
     assert shifted <= 1.2 and edv == pytest.approx(174.5, rel=0.1) and ef == pytest.approx(55.6, abs=5)
+
+
+@pytest.mark.real_data
+def test_shifts_do_not_shear_a_heart_that_only_parallel_slices_show():
+    contours = contours_from_labels(surface_fit.label_files(data("acdc/patient054"))).contours
+    wall = fit_motion(contours).points[0]
+    axis = wall[atlas().lv_rim].mean(axis=0) - wall[atlas().lv].mean(axis=0)
+    assert abs(unit(axis) @ contours.normals[0]) > np.cos(np.radians(20))

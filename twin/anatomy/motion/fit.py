@@ -70,7 +70,7 @@ def fit_motion(contours: Contours, progress: Progress = silent) -> MovingHeart:
         used=used,
         has_rv=has_rv(contours),
         left_out=(*contours.left_out, *screening.describe(contours, dropped)),
-        notes=(*contours.notes, *screening.remarks(contours, shifts)),
+        notes=(*contours.notes, *screening.remarks(contours, survey(local, np.zeros_like(dropped)), shifts)),
     )
 
 

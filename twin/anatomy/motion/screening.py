@@ -9,14 +9,15 @@ from twin.anatomy.motion.evidence import Matches
 from twin.anatomy.motion.stack import Stack, has_rv
 from twin.errors import TwinError
 from twin.io.contours import Border, Contours
-from twin.io.slices import MAX_PHASES
+from twin.io.slices import MAX_PHASES, MAX_SLICES
 from twin_solvers.arrays import Floats, Mask
 
-MAX_SLICES, MAX_POINTS = 200, 2_000_000
+MAX_POINTS = 2_000_000
 _GROSS = 3.5  # mm; the median miss of a slice in a frame
 _FEWEST_TO_JUMP = 8  # frames; between fewer, the beat itself jumps
 _MOST_DROPPED = 1 / 3
 _FAR = 5.0  # mm; a shift worth telling of
+_FEW_SLICES, _WIDE_GAP = 4, 15.0  # mm; a stack this sparse leaves much of the LV unseen
 _WORST_FIT = 3.0  # mm; the mean distance
 
 
@@ -94,12 +95,17 @@ def describe(contours: Contours, dropped: Mask) -> list[str]:
     return lines
 
 
-def remarks(contours: Contours, shifts: Floats) -> list[str]:
+def remarks(contours: Contours, stack: Stack, shifts: Floats) -> list[str]:
     notes = []
     if not has_rv(contours):
         notes.append("The RV is not outlined, so it is the template's, placed as in a typical chest and not measured.")
     if Border.MITRAL_VALVE not in contours.border:
         notes.append("No view shows the mitral valve, so the base is known only to within the gap between slices.")
+        if (count := np.isfinite(stack.cavity.radii).sum(axis=1).max()) <= _FEW_SLICES or stack.gap >= _WIDE_GAP:
+            notes.append(
+                f"Only {count} slices, {stack.gap:.0f} mm apart, show the LV, so volumes and mass may be 30% off. "
+                "Add slices or long-axis views before you rely on them."
+            )
     moves = np.linalg.norm(shifts, axis=1)
     if far := [f"{name} by {move:.0f} mm" for name, move in zip(contours.names, moves, strict=True) if move > _FAR]:
         notes.append(f"Slices were moved to line up with the rest: {', '.join(far)}.")
