@@ -12,11 +12,13 @@ from twin import TwinError
 from twin.training.labelled_cine import prepare_labelled_cine, read_labelled_cine, split_patients
 from twin.training.renderings import render
 from twin.training.scoring import dice, score_segmenter
-from twin.training.segmenter import load_segmenter, train_segmenter
+from twin.training.segmenter import train_segmenter
 from twin_models import optimisation
 from twin_models.muon import orthogonalised
 from twin_models.segmenter import SHIPPED_WEIGHTS, Segmenter
 from twin_models.segmenter.augmentation import Source, draw_batch
+from twin_models.segmenter.calibration import calibrate
+from twin_models.segmenter.network import shift_logits
 from twin_models.segmenter.stacks import LabelledStack
 from twin_models.weights import save_weights
 from validation import segmentation
@@ -136,7 +138,7 @@ def test_wrong_weights_are_refused(tmp_path):
     causes = {"pickle": "not safetensors", "other": "another network", "short": "cut short", "absent": "No such file"}
     for name, cause in causes.items():
         with pytest.raises(TwinError, match=f"{name}: .*{cause}"):
-            load_segmenter(tmp_path / name)
+            train_segmenter(tmp_path, tmp_path / "out", start_from=tmp_path / name)
 
 
 def test_the_networks_import_nothing_that_a_gpu_host_lacks():
@@ -156,6 +158,19 @@ def test_augmented_labels_stay_on_their_image():
     assert dice(torch.stack(brightest).numpy(), shares[seen, 3].numpy() > 0.5) > 0.95
     radii = np.sqrt(shares[seen, 3].sum((1, 2)).numpy() / np.pi) * 1.5
     assert 21 < np.median(radii) < 27 and radii.std() > 2
+
+
+def test_calibration_takes_out_a_bias_in_volume():
+    biased, stack = Segmenter.load(device="cpu"), small()
+    stack = replace(stack, labels=biased.segment(stack.images[None], stack.spacing)[0][0])
+    shift_logits(biased.network, torch.tensor([0, -0.2, 0.7, 0]))
+
+    def wall_error():
+        return abs((biased.segment(stack.images[None], stack.spacing)[0] == 2).sum() / (stack.labels == 2).sum() - 1)
+
+    assert wall_error() > 0.05
+    calibrate(biased.network, [stack])
+    assert wall_error() < 0.025
 
 
 def test_orthogonalising_keeps_the_singular_vectors():
@@ -235,7 +250,7 @@ def test_no_patient_or_scan_is_on_both_sides_of_the_split():
 def test_fine_tuning_writes_weights_that_say_where_they_came_from(segmenter, folder, tmp_path):
     output = tmp_path / "out" / "mine.safetensors"
     provenance = train_segmenter(folder, output, start_from=SHIPPED_WEIGHTS, steps=2, data_name="phantoms")
-    tuned = load_segmenter(output)
+    tuned = Segmenter.load(output)
     assert tuned.provenance == provenance and list(output.parent.iterdir()) == [output]
     assert provenance["started from"] == segmenter.provenance["sha256"] and provenance["left out"] == "case0002"
     assert "CC BY-NC-SA" in provenance["trained on"] and "then phantoms (3 patients)" in provenance["trained on"]

@@ -21,7 +21,7 @@ from twin_models.segmenter.network import build_network
 from twin_models.segmenter.training import train
 from twin_models.weights import load_weights, save_weights
 
-STEPS, RATE = 24_000, 4e-3  # what made the shipped weights
+STEPS, RATE = 20_000, 4e-3  # what made the shipped weights
 FINE_TUNING_STEPS, FINE_TUNING_RATE = 1500, 1e-3
 RENDERINGS = 1500
 
@@ -83,12 +83,6 @@ def train_segmenter(
         save_weights(network, output, provenance)
         checkpoint.unlink(missing_ok=True)
         return load_weights(network, output)
-
-
-def load_segmenter(weights: Path | None = None, device: str = "auto") -> Segmenter:
-    """`Segmenter.load`, refusing a wrong file or device with a TwinError."""
-    with _refusals(weights):
-        return Segmenter.load(weights, device)
 
 
 @contextmanager

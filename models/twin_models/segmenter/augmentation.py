@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from twin_models.segmenter.network import CLASSES, PIXEL, WINDOW, standardised
+from twin_models.segmenter.network import CLASSES, LV, MYOCARDIUM, PIXEL, RV, WINDOW, standardised
 from twin_models.segmenter.stacks import LabelledStack
 
 _ASTRAY = 0.15  # the share of windows placed anywhere, as they are while the heart is being sought
@@ -21,31 +22,36 @@ class Source:
         self.images = torch.tensor(images / max(np.percentile(images, 99.5), 1e-12), dtype=torch.float32, device=device)
         self.labels = torch.tensor(stack.labels, device=device)
         self.size = np.multiply(stack.labels.shape[1:], stack.spacing)[::-1]  # mm, (across, down) as in a sampling grid
-        heart = np.argwhere(stack.labels.any(axis=0))
-        middle = (heart.min(axis=0) + heart.max(axis=0) + 1) / 2 / stack.labels.shape[1:] if len(heart) else [0.5, 0.5]
-        self.centre = (np.array(middle)[::-1] - 0.5) * self.size  # mm from the image's middle
-        # Most of the error is where a label starts or ends, at the base and apex, so those slices are drawn more often.
-        present = np.stack([(stack.labels == label).any(axis=(1, 2)) for label in range(1, CLASSES)])
-        changes = np.diff(present, axis=1).any(axis=0)
-        odds = 1.0 + (np.r_[True, changes] | np.r_[changes, True])
-        self.odds = odds / odds.sum()
+        self.centre = stack.heart_centre[::-1]
+        areas = np.stack([np.count_nonzero(stack.labels == label, axis=(1, 2)) for label in (RV, MYOCARDIUM, LV)])
+        self.cavities = max(areas[[0, 2]].sum(axis=0).mean() * np.prod(stack.spacing), 300)  # mm² in a mean slice
+        # Most of the error is in slices where a label starts or ends, and above all where a large one does: the base.
+        ends = _either_side(np.diff(areas > 0).max(axis=0), 1)
+        jumps = _either_side((np.abs(np.diff(areas)) / (1 + areas.max(axis=1, keepdims=True))).max(axis=0), 0)
+        jumps[[0, -1]] = np.maximum(jumps, areas.sum(axis=0) / (1 + areas.sum(axis=0).max()))[[0, -1]]
+        self.odds, self.focused_odds = (odds / odds.sum() for odds in (1.0 + ends, 1 + 4 * jumps**2))
 
 
-def draw_batch(sources: Sequence[Source], random: np.random.Generator) -> tuple[Tensor, Tensor]:
+def _either_side(between: NDArray, beyond: float) -> NDArray:
+    """For each slice, the greater of the values between it and its two neighbours."""
+    return np.maximum(np.r_[beyond, between], np.r_[between, beyond])
+
+
+def draw_batch(sources: Sequence[Source], random: np.random.Generator, focused: bool = False) -> tuple[Tensor, Tensor]:
     """One window of each source: the network's input, and (window, class, row, column) shares of each pixel."""
     device = sources[0].images.device
     bends = _smooth_field(random, (len(sources), 2, 6, 6), device) * _uniform(random, 0, 3.5, len(sources), device)
     line = (torch.arange(WINDOW, device=device) - (WINDOW - 1) / 2) * PIXEL
     places = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1) + bends.permute(0, 2, 3, 1)
-    windows = torch.cat([_window(source, place, random) for source, place in zip(sources, places, strict=True)])
+    windows = torch.cat([_window(*pair, random, focused) for pair in zip(sources, places, strict=True)])
     images, heart = windows[:, :3], windows[:, 3:]
     shares = torch.cat([1 - heart.sum(1, keepdim=True), heart], dim=1)
     return standardised(_degraded(_recontrasted(images, random), random)), shares
 
 
-def _window(source: Source, places: Tensor, random: np.random.Generator) -> Tensor:
+def _window(source: Source, places: Tensor, random: np.random.Generator, focused: bool) -> Tensor:
     """(1, 3 slices + 3 labels, row, column), sampled at (row, column, 2) mm under a random pose."""
-    index = int(random.choice(len(source.odds), p=source.odds))
+    index = int(random.choice(len(source.odds), p=source.focused_odds if focused else source.odds))
     before, after = _neighbours(source.images, index, random)
     heart = source.labels[index] == torch.arange(1, CLASSES, device=places.device)[:, None, None]
     layers = torch.cat([torch.stack([before, source.images[index], after]), heart])

@@ -30,6 +30,11 @@ def build_network() -> nn.Module:
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+def shift_logits(network: nn.Module, shifts: Tensor) -> None:
+    """Add (class,) constants to the network's answers from now on."""
+    network.get_parameter("1.output_block.conv.conv.bias").data += shifts.repeat_interleave(4)
+
+
 def standardised(windows: Tensor) -> Tensor:
     """The network's input: each (3, row, column) window with zero mean and unit variance."""
     centred = windows - windows.mean((1, 2, 3), keepdim=True)

@@ -17,6 +17,13 @@ class LabelledStack:
     labels: NDArray[np.uint8]  # likewise; 1 RV, 2 myocardium, 3 LV
     spacing: tuple[float, float]  # mm between rows, and between columns
 
+    @property
+    def heart_centre(self) -> NDArray[np.float64]:
+        """mm down and across from the images' middle; 0 without a heart."""
+        heart, shape = np.argwhere(self.labels.any(axis=0)), self.labels.shape[1:]
+        middle = (heart.min(axis=0) + heart.max(axis=0) + 1) / 2 / shape if len(heart) else np.full(2, 0.5)
+        return (middle - 0.5) * np.multiply(shape, self.spacing)
+
     def save(self, path: Path) -> None:
         np.savez(path, **vars(self))
 

@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from twin_models.devices import mixed_precision
 from twin_models.optimisation import Schedule, optimise
 from twin_models.segmenter.augmentation import Source, draw_batch
+from twin_models.segmenter.calibration import calibrate
 from twin_models.segmenter.stacks import LabelledStack
 
 BATCH = 16
 _RENDERED = 2  # windows of a batch
+_BROAD_STEPS = 5000  # at most; the steps after them dwell on what is hardest: small hearts and basal slices
 
 
 def train(
@@ -26,18 +28,22 @@ def train(
     """Train in place, on the network's device. Synthetic `renderings` fill a fixed share of each batch."""
     device = next(network.parameters()).device
     real, rendered = ([Source(stack, device) for stack in kind] for kind in (stacks, renderings))
+    smallness = np.array([source.cavities for source in real]) ** -0.75
 
     def loss_at(step: int) -> Tensor:
         random = np.random.default_rng(step)
         count = _RENDERED if rendered else 0
-        sources = [real[index] for index in random.integers(len(real), size=BATCH - count)]
+        focused = step >= min(_BROAD_STEPS, schedule.steps // 3)
+        odds = smallness / smallness.sum() if focused else None
+        sources = [real[index] for index in random.choice(len(real), BATCH - count, p=odds)]
         sources += [rendered[random.integers(len(rendered))] for _ in range(count)]
-        windows, shares = draw_batch(sources, random)
+        windows, shares = draw_batch(sources, random, focused)
         with mixed_precision(device):
             logits = network(windows)
         return segmentation_loss(logits.float(), shares)
 
     optimise(network, loss_at, schedule, checkpoint, progress)
+    calibrate(network, stacks)
 
 
 def segmentation_loss(logits: Tensor, shares: Tensor) -> Tensor:
