@@ -110,7 +110,7 @@ def test_junctions_reach_their_share_of_a_scanned_hearts_muscle(labelled):
     branches = lay_branches(heart, plan_of(Conduction(purkinje={"lv_extent": 0.5})))
     network = branches.layout.is_junction[branches.layout.parents] & ~branches.layout.in_rv
     levels, lv = heart.coordinates.apicobasal, heart.coordinates.in_lv_wall
-    assert (levels[lv] < levels[branches.beside[network]].max()).mean() == pytest.approx(0.5, abs=0.06)
+    assert (levels[lv] < levels[branches.beside[network]].max()).mean() == pytest.approx(0.5**1.2, abs=0.04)
 
 
 def test_storage_order_changes_nothing(labelled, built, tmp_path):

@@ -24,6 +24,7 @@ _SEPTAL_EXTENT = {"lv": 0.82, "rv": 0.68}  # above this the bundles are insulate
 _DIRECTNESS = 0.6  # 0 grows the shortest network, and 1 the quickest
 _FOOTPRINT, _FOOT_SPEED = 4.0, 1.0  # a junction's fibres fan out this many mm over the endocardium, at this speed
 _QUICKEST_JUNCTION = 0.1  # ms
+_TAPER = 1.2  # in the reference LV, the share of the muscle below a level is about the level to this power
 BRANCHES = {
     "left_bundle": ("lv_anterior", "lv_posterior", "lv_septal"),
     "right_bundle": ("rv_septal", "rv_moderator"),
@@ -85,7 +86,7 @@ def lay_branches(heart: Heart, plan: Plan) -> Branches:
 
 
 def _by_muscle(heart: Heart, layout: Layout) -> Floats:
-    """(tree node,) apicobasal coordinates, when its level is read as the share of its ventricle's muscle below it.
+    """(tree node,) apicobasal coordinates that leave the same share of the muscle below it as the reference LV does.
 
     A scanned heart runs up to its valves, and has more of its muscle near them than one that is cut at its widest.
     A tree that is laid by distance reaches that muscle last, and the unopposed end of the QRS reverses its axis.
@@ -95,7 +96,7 @@ def _by_muscle(heart: Heart, layout: Layout) -> Floats:
     for side in np.unique(layout.in_rv):
         muscle, edges = np.histogram(heights, 20, (0, 1), weights=volume.volumes * (in_rv == side))
         here = layout.in_rv == side
-        levels[here] = np.interp(levels[here], np.r_[0, muscle.cumsum()] / muscle.sum(), edges)
+        levels[here] = np.interp(levels[here] ** _TAPER, np.r_[0, muscle.cumsum()] / muscle.sum(), edges)
     return levels
 
 
