@@ -46,7 +46,7 @@ def fit(truth, folder):
         ],
         "calibration": {"members": 5},
         "search": {"cases": ["own"], "sites": 8, "vv_delays": [0]},
-        "cases": {"own": {}, "paced": PACED, "slow": {"conduction": {"speed": {"fibre": 0.4}}}},
+        "cases": {"own": {}, "paced": PACED, "slow": {"conduction": {"speed": {"fibre": 0.4}, "block": []}}},
     }
     (folder / "scenario.yaml").write_text(json.dumps(scenario))
     return twin.run(folder / "scenario.yaml", folder / "out")
@@ -82,6 +82,8 @@ class TestFit:
         same_ecg(again.ecg, fit.ecg)
         cases = json.loads(again.attrs["scenario"])["cases"]
         assert [cases[name]["conduction"]["speed"]["fibre"] >= 0.6 for name in cases] == [True, True, False]
+        assert cases["slow"]["conduction"]["block"] == [] and fit.qrs_duration[2] < fit.qrs_duration[0] - 20
+        assert (folder / "out/calibrated.yaml").read_text("utf-8").count("# The fit found a block") == 1
         assert [block["site"] for block in cases["paced"]["conduction"]["block"]] == ["av_node", "left_bundle"]
 
     def test_the_report_shows_it(self, fit, folder):
@@ -95,8 +97,8 @@ def test_an_ectopic_origin_is_found_beside_a_scar(tmp_path):
     focus = PACED | {"pacing": [{"site": {"segment": 6, "surface": "epicardium"}}]}
     true = twin.run(COARSE | PATIENT | scar | focus)
     recording = save_beat(tmp_path / "ecg.csv", true.ecg[0]) | {"calibrate": True, "locate": True}
-    found = twin.run(COARSE | scar | ALONE | {"clinical_ecg": recording})
-    assert np.linalg.norm(found.pacing_position[0, 0] - true.pacing_position[0, 0]) < 10
+    found = twin.run(COARSE | scar | ALONE | {"clinical_ecg": recording, "sweep": {"scar.transmurality": [1.0, 0.5]}})
+    assert (np.linalg.norm(found.pacing_position[:, 0].values - true.pacing_position[0, 0].values, axis=1) < 10).all()
     assert "the beat starts in AHA segment 6" in found.attrs["notes"]
 
 
@@ -131,6 +133,7 @@ def test_fits_that_cannot_be_made_are_refused(result, tmp_path):
     recording = save_beat(tmp_path / "ecg.csv", result.ecg[0]) | {"calibrate": True}
     refused(COARSE | {"clinical_ecg": [recording, recording | {"locate": True}]}, "share a case")
     refused(COARSE | {"clinical_ecg": recording, "rhythm": {"extrastimuli": [400]}}, "extrastimuli")
+    refused(COARSE | {"clinical_ecg": recording, "sweep": {"conduction.speed.sheet": [0.3, 0.4]}}, "sweep: null")
 
 
 @pytest.mark.real_data

@@ -69,7 +69,8 @@ def run(
         progress("Writing", 0, 0)
         writers: dict[str, Callable[[Path], object]] = {results.RESULT: lambda path: results.write_result(result, path)}
         if calibrated:
-            writers[results.CALIBRATED] = lambda path: path.write_text(calibrated.scenario(Path(output)), "utf-8")
+            text = "".join(f"# {note}\n" for note in result.notes.splitlines()) + calibrated.scenario(Path(output))
+            writers[results.CALIBRATED] = lambda path: path.write_text(text, "utf-8")
         if report:
             from twin.report.page import write_report
 

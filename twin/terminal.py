@@ -5,7 +5,6 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import progress as bars
@@ -13,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from twin.progress import Progress
-from twin.variables import CAVITY_MEASURES, HEADLINE, SCAR_MEASURES, STRAINS, VARIABLES
+from twin.variables import CAVITY_MEASURES, HEADLINE, SCAR_MEASURES, STRAINS, VARIABLES, recording_name, verdict
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -120,12 +119,8 @@ def _print_agreement(result: "xr.Dataset") -> None:
 
     for index, keys in enumerate(json.loads(result.attrs["scenario"])["clinical_ecg"]):
         pairs = result.isel(recording=index, case=result.clinical_case.values[index] == 1, lead=INDEPENDENT)
-        verdict = (
-            f"a {result.fit_quality.flag_meanings.split()[int(pairs.fit_quality)]} fit"
-            if keys["calibrate"]
-            else "not fitted"
-        )
-        print(f"\nAgainst {Path(keys['file']).name} ({verdict}):")
+        fit = f"a {quality} fit" if (quality := verdict(result, index)) else "not fitted"
+        print(f"\nAgainst {recording_name(keys['file'], keys['beat'])}, {fit}:")
         columns = {
             "r, QRS": (pairs.clinical_qrs_correlation.mean("lead"), ".3f"),
             "r, beat": (pairs.clinical_beat_correlation.mean("lead"), ".3f"),

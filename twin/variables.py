@@ -1,6 +1,10 @@
 """The variables of a result."""
 
-from typing import NamedTuple
+from pathlib import PurePath
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Variable(NamedTuple):
@@ -170,3 +174,14 @@ MOTION |= {
     "mean_fit_error": Variable("", "mm", "Mean distance over all the contour points that were used"),
 }
 VARIABLES |= MOTION
+
+
+def recording_name(file: str, beat: str) -> str:
+    """What notes, tables and the report call a recording."""
+    return PurePath(file).name + " (ectopic beat)" * (beat == "ectopic")
+
+
+def verdict(result: "xr.Dataset", recording: int) -> str | None:
+    """Good, fair or poor; None if the recording was not fitted."""
+    quality = int(result.fit_quality[recording]) if "fit_quality" in result else 0
+    return result.fit_quality.flag_meanings.split()[quality] if quality else None

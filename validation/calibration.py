@@ -8,6 +8,7 @@ import numpy as np
 
 import twin
 from twin.ecg.leads import INDEPENDENT, LEADS
+from twin.variables import verdict
 from validation.common import data, oxford, print_table
 
 SPEEDS = [f"conduction.{key}" for key in ("speed.fibre", "speed.sheet", "speed.normal", "endocardium.speed")]
@@ -53,14 +54,16 @@ def left_out():
 def ptbxl(classes):
     with data("ptbxl/labels.csv").open() as file:
         records = [row for row in csv.DictReader(file) if not classes or row["class"] in classes]
-    rows = []
+    rows, cases = [], {"own": {}, "unblocked": {"conduction": {"block": []}}}
     for record in records:
         recording = {"file": str(data(f"ptbxl/{record['record']}.hea")), "calibrate": True}
-        result = twin.run({"clinical_ecg": recording, "calibration": {"members": 1}})
-        quality = result.fit_quality.flag_meanings.split()[int(result.fit_quality[0])]
-        rows.append([record["record"], record["class"], *measures(result), blocks(result), quality])
+        result = twin.run({"clinical_ecg": recording, "calibration": {"members": 1}, "cases": cases})
+        unblocked = float(result.qrs_duration[1]) if "bundle" in blocks(result) else ""
+        rows.append(
+            [record["record"], record["class"], *measures(result), blocks(result), unblocked, verdict(result, 0)]
+        )
         print(*(f"{v:.3f}" if isinstance(v, float) else v for v in rows[-1]), file=sys.stderr, flush=True)
-    print_table("PTB-XL on the reference heart", ("Record", "Class", *MEASURES, "Found", "Fit"), rows)
+    print_table("PTB-XL on the reference heart", ("Record", "Class", *MEASURES, "Found", "QRS without it", "Fit"), rows)
     summary = []
     for kind in dict.fromkeys(row[1] for row in rows):
         values = np.array([row[2:7] for row in rows if row[1] == kind])

@@ -94,7 +94,7 @@ def _dataset(study: Study, patient: Patient, values: dict[str, np.ndarray], coor
         "input_hashes": json.dumps(patient.hashes),
         "weights": motion.drawing.weights if motion else "{}",
         "anatomy": next(iter(patient.hashes)) if motion or heart.file.files else "synthetic reference heart",
-        "notes": "\n".join(patient.notes),
+        "notes": "\n".join(dict.fromkeys(patient.notes)),
     }
     return xr.Dataset({name: variable(name, value) for name, value in values.items()}, coordinates, attributes)
 

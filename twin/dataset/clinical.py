@@ -1,7 +1,6 @@
 """The variables and notes about recorded ECGs."""
 
 from enum import IntEnum
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -12,7 +11,7 @@ from twin.ecg.measures import angle_between
 from twin.inputs import Inputs
 from twin.scenario.study import Study
 from twin.simulation import Outcome
-from twin.variables import ECG_MEASURES
+from twin.variables import ECG_MEASURES, recording_name
 from twin_solvers.arrays import Ints
 
 
@@ -25,6 +24,7 @@ class Quality(IntEnum):
 
 # The least mean r over the QRS and over the beat, and the most relative error (%) and error of QRS duration (ms).
 _STANDARDS = {Quality.GOOD: (0.95, 0.93, 30, 15), Quality.FAIR: (0.9, 0.85, 45, 25)}
+_ENOUGH_LEADS = 5  # of I, II and V1-V6
 
 
 def recorded_values(study: Study, inputs: Inputs) -> tuple[dict[str, np.ndarray], Ints]:
@@ -79,11 +79,16 @@ def verdicts(study: Study, values: dict[str, np.ndarray]) -> tuple[Ints, list[st
         qrs, beat = (float(mean_over_leads(values[f"clinical_{part}_correlation"][at])) for part in ("qrs", "beat"))
         error, mistimed = values["clinical_relative_error"][at], abs(values["qrs_duration_error"][at])
         met = (q for q, (a, b, c, d) in _STANDARDS.items() if qrs >= a and beat >= b and error <= c and mistimed <= d)
-        qualities[index] = quality = next(met, Quality.POOR)
+        quality, name = next(met, Quality.POOR), recording_name(keys.file, keys.beat)
+        recorded = np.isfinite(values["clinical_ecg"][index]).any(axis=1)
+        fitted = [LEADS[lead] for lead in INDEPENDENT if recorded[lead] and LEADS[lead] not in keys.leave_out]
+        qualities[index] = min(quality, Quality.GOOD if len(fitted) >= _ENOUGH_LEADS else Quality.FAIR)
+        if len(fitted) < _ENOUGH_LEADS:
+            notes.append(f"{name}: the fit rests on {', '.join(fitted)} alone, which is too few leads to call it good.")
         if quality != Quality.GOOD:
             advice = "Do not rely on this twin. Check the electrodes, the anatomy and the scar."
             notes.append(
-                f"{Path(keys.file).name}: the fit is {quality.name.lower()}, with r {qrs:.2f} over the QRS and "
+                f"{name}: the fit is {quality.name.lower()}, with r {qrs:.2f} over the QRS and "
                 f"{beat:.2f} over the beat, a {error:.0f}% error, and a QRS duration {mistimed:.0f} ms off. "
                 f"{advice * (quality == Quality.POOR)}".rstrip()
             )

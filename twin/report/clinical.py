@@ -1,6 +1,5 @@
 """The recorded ECGs beside each case, and the fit to them."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import xarray as xr
 
 from twin.ecg.leads import INDEPENDENT
 from twin.report import paper
-from twin.variables import ECG_MEASURES
+from twin.variables import ECG_MEASURES, recording_name, verdict
 
 _BY_LEAD = {
     "clinical_qrs_correlation": "r, QRS",
@@ -20,15 +19,12 @@ _ERRORS = ("qrs_duration_error", "qt_interval_error", "qrs_axis_error", "clinica
 
 def recording_panel(result: xr.Dataset, index: int, given: dict[str, Any]) -> dict[str, Any]:
     trace = paper.Trace("clinical", result.clinical_time.values, result.clinical_ecg.values[index])
-    quality = None
-    if given["calibrate"]:
-        quality = result.fit_quality.flag_meanings.split()[result.fit_quality.values[index]]
     return {
-        "name": Path(given["file"]).name + " (ectopic beat)" * (given["beat"] == "ectopic"),
+        "name": recording_name(given["file"], given["beat"]),
         "measures": {name: result[f"clinical_{name}"].values[index] for name in ECG_MEASURES},
         "trace": trace,
         "sheet": paper.lay_out([trace]),
-        "quality": quality,
+        "quality": verdict(result, index),
     }
 
 

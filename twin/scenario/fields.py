@@ -36,6 +36,12 @@ def value_at(section: Section, key: str) -> Any:
     return attrgetter(key)(section)
 
 
+def is_set(section: Section, key: str) -> bool:
+    """Whether the scenario gives a dotted key, even if only its default."""
+    parent, _, name = key.rpartition(".")
+    return name in (value_at(section, parent) if parent else section).model_fields_set
+
+
 def changed(section: Keyed, keys: Mapping[str, Any]) -> Keyed:
     """A copy with other values for some dotted keys. They are not checked."""
     here: dict[str, Any] = {}

@@ -15,7 +15,7 @@ from twin.scenario.schema import Recording
 from twin.scenario.study import Case, Study
 from twin.simulation import Conductor, Outcome, Simulator, on_all_cores
 from twin.studies.calibration.ensemble import draw_members
-from twin.studies.calibration.fits import Fit
+from twin.studies.calibration.fits import Fit, sweeps
 from twin.studies.calibration.fitting import Fitter
 from twin.studies.calibration.hypotheses import needs_origin
 from twin.studies.calibration.poses import PoseSlopes, pose_of
@@ -23,6 +23,10 @@ from twin.studies.calibration.targets import Target
 from twin_solvers.lead_field import lead_weights
 
 _FEWEST_LEADS = 2
+_FITTED_KEYS = (
+    *(f"conduction.{key}" for key in ("speed", "endocardium.speed", "purkinje", "fascicles", "slowing", "block")),
+    *("torso.heart_rotation", "torso.heart_shift", "repolarization", "solver.cell.tau_out", "solver.conductivity"),
+)
 
 
 @dataclass(frozen=True)
@@ -79,14 +83,17 @@ def _check(target: Target, others: list[Target]) -> None:
         raise TwinError(f"a fit needs at least {_FEWEST_LEADS} of I, II and V1-V6. Give more leads, or only compare.")
     if target.case.settings.rhythm.extrastimuli:
         raise TwinError("its case ends in extrastimuli, and only a regular beat can be fitted. Tie it to another case.")
-    if any(other.case is target.case and needs_origin(other) != needs_origin(target) for other in others):
+    for key in _FITTED_KEYS:
+        if sweeps(target.case, key):
+            raise TwinError(f"the fit sets {key}, which its case sweeps. Tie it to a case that has `sweep: null`.")
+    if any(other.case.family == target.case.family and needs_origin(other) != needs_origin(target) for other in others):
         raise TwinError("a conducted beat and an ectopic or paced one share a case. Give each its own `case`.")
 
 
 def check_cases(study: Study, simulator: Simulator, progress: Progress) -> None:
     """Raise for any fault in the cases, before time goes into a fit. Some get their stimulus only from the fit."""
-    focal = [target.case.name for target in targets_of(study, simulator.inputs) if needs_origin(target)]
-    cases = [case for case in study.cases if case.name not in focal]
+    focal = [target.case.family for target in targets_of(study, simulator.inputs) if needs_origin(target)]
+    cases = [case for case in study.cases if case.family not in focal]
     for _ in counted(on_all_cores(simulator.excite, cases), "Checking the cases", len(cases), progress):
         pass
 

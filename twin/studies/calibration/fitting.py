@@ -21,7 +21,7 @@ from twin_solvers.arrays import Floats
 
 _STARTS, _FINALISTS = 8, 4
 _ROUNDS, _WORTHWHILE = 5, 0.96  # the most corrections, and the share of the cost that one may leave
-_UNEXPLAINED, _CLEARLY = 1.5, 0.65  # the misfit at which a focus is tried, and the share of it at which that wins
+_UNEXPLAINED, _CLEARLY = 1.5, 0.5  # the misfit at which a focus is tried, and the share of it at which that wins
 _FAR = 24.0  # degrees and mm together; a pose further than this from its slopes gets new ones
 
 

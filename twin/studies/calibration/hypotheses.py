@@ -19,9 +19,12 @@ from twin_solvers.arrays import Floats, spread_out
 _BROAD = 110  # ms of QRS from which bundle blocks are considered
 _LEFT_AXIS, _RIGHT_AXIS = -30, 100  # degrees beyond which a fascicular block is considered
 _BLOCK_DELAYS = {"bundle": (35, 160, 60), "fascicle": (15, 90, 35)}  # ms: least, most and usual
+# Where the ECG shows its pattern, a block outlasts the wave through the septum, and has to explain most of the width.
+_COMPLETE = {"left_bundle": (70, 160, 100), "right_bundle": (50, 160, 80)}
+_MOST_SLOWING = {False: 0.5, True: 0.25}  # by whether a bundle is blocked
 _SURPRISE = 6.0  # added to the cost for each block
-# Slow muscle and late junctions can imitate any QRS, so to overrule the ECG's own pattern a fit must halve the cost.
-_AGAINST_PATTERN = 2.0
+# Slow muscle and late junctions can imitate any QRS, so to overrule the ECG's own pattern a fit must be far better.
+_AGAINST_PATTERN = 4.0
 _TRIED_ORIGINS, _APART = 110, 22.0  # sites in the scan, and the least mm between those that start a descent
 ROUGH = 8.0  # ms of blur with which starts are judged
 _RANDOM = 0.7  # size of a random start, beside the prior
@@ -64,24 +67,30 @@ def starts(
     conducted = [model.target for model in models if model not in located and not model.target.case.settings.pacing]
     wide = any(model.target.beat.measures.qrs_duration >= WIDE for model in models)
     shared = [
-        *conduction_unknowns(anchor.start, heart.boundary.has_rv, wide),
         *body_unknowns(anchor.start, all(model.target.in_millivolts for model in models)),
+        *(Unknown.around(lag_key(index), 0.0, 400, 100) for index in range(len(models))),
     ]
-    shared += [Unknown.around(lag_key(index), 0.0, 400, 100) for index in range(len(models))]
-    origins = {model.target.case.name: _likely_origins(model, anchor, count) for model in located}
+    origins = {model.target.case.family: _likely_origins(model, anchor, count) for model in located}
     hypotheses = possible_blocks(conducted, heart.boundary.has_rv)
     pattern = bundle_pattern(conducted[0].beat) if len(hypotheses) > 1 else None
     likely = max(sum(pattern in (None, *sites) for sites in hypotheses), 1)
     found: list[tuple[Problem, Floats]] = []
     for sites in hypotheses:
-        blocks = [Unknown.within(block_key(site), *_BLOCK_DELAYS[site.split("_")[-1]], 1.2) for site in sites]
+        own = [Unknown.within(block_key(site), *_delays(site, pattern), 1.2) for site in sites]
+        blocked = {*sites, *(block.site for block in anchor.start.conduction.block)} & _COMPLETE.keys()
+        own += [Unknown.within(SLOWING, 0, _MOST_SLOWING[bool(blocked)], anchor.start.conduction.slowing, 0.9)] * wide
+        own += conduction_unknowns(anchor.start, heart.boundary.has_rv, "left_bundle" in blocked)
         handicap = 1.0 if pattern in (None, *sites) else _AGAINST_PATTERN
-        problem = Problem(Space((*shared, *blocks)), tuple(models), anchor, _SURPRISE * len(sites), handicap).prepared()
+        problem = Problem(Space((*shared, *own)), tuple(models), anchor, _SURPRISE * len(sites), handicap).prepared()
         for index in range(max(count // likely, 2) if handicap == 1 else 1):
             places = {case: nodes[index % len(nodes)] for case, nodes in origins.items()}
             size = _RANDOM * bool(index and not located)
             found.append((replace(problem, origins=places), size * random.standard_normal(problem.space.size)))
     return found
+
+
+def _delays(site: str, pattern: str | None) -> tuple[float, float, float]:
+    return _COMPLETE[site] if site == pattern else _BLOCK_DELAYS[site.split("_")[-1]]
 
 
 def recast(solution: Solution, problem: Problem) -> Floats:
@@ -98,7 +107,9 @@ def recast(solution: Solution, problem: Problem) -> Floats:
     for site in BRANCHES:
         if block_key(site) in space.columns:
             hold = min(late[name][0] - late[name][1] for name in BRANCHES[site])
-            values[block_key(site)] = hold = max(hold, _BLOCK_DELAYS[site.split("_")[-1]][0] + 5)
+            values[block_key(site)] = hold = max(
+                hold, next(each.low for each in space.unknowns if each.key == block_key(site)) + 5
+            )
             late |= {name: (late[name][0] - hold, late[name][1]) for name in BRANCHES[site]}
     values |= {f"conduction.fascicles.{name}.delay": max(delay, 1.0) for name, (delay, _) in late.items()}
     return space.moved(np.zeros(space.size), values)

@@ -83,7 +83,7 @@ def improved(
 
 def _around(problem: Problem, case: str, reach: float) -> list[Problem]:
     """The problem itself, and with that case's origin at sites around it."""
-    model, origin = next(m for m in problem.models if m.target.case.name == case), problem.origins[case]
+    model, origin = next(m for m in problem.models if m.target.case.family == case), problem.origins[case]
     points = model.sketch.heart.volume.points
     near = model.sites[np.linalg.norm(points[model.sites] - points[origin], axis=1) <= reach]
     chosen = near[spread_out(points[near], 1 + _NEIGHBOURS, int(np.argmax(near == origin)))]

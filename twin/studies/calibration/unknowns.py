@@ -116,17 +116,20 @@ def nudged(values: dict[str, Floats], keys: list[str], step: float) -> list[dict
     return [values | {key: values[key] + change} for key, change in steps]
 
 
-def conduction_unknowns(settings: Settings, has_rv: bool, may_be_slow: bool) -> list[Unknown]:
+def conduction_unknowns(settings: Settings, has_rv: bool, left_blocked: bool) -> list[Unknown]:
+    """A late right bundle would only undo part of a block of the left, so beside one it keeps its usual timing."""
+    fixed = [
+        key for key in _RANGES if (".rv_" in key and (left_blocked or not has_rv)) or (key == MID_SEPTUM and not has_rv)
+    ]
     unknowns = [
         Unknown.within(key, low, high, _usual(settings, key, low, high), spread)
         for key, (low, high, spread) in _RANGES.items()
-        if has_rv or not (".rv_" in key or key == MID_SEPTUM)
+        if key not in fixed
     ]
-    low, high = _LOCAL_DELAYS
     for side in ("lv", "rv")[: 1 + has_rv]:
+        low, high = _LOCAL_DELAYS
+        high = -low if left_blocked and side == "rv" else high
         unknowns.append(wall_table(settings, f"conduction.purkinje.{side}_delays", (6, 10), low, high, 1.0))
-    if may_be_slow:
-        unknowns.append(Unknown.within(SLOWING, 0, 0.5, settings.conduction.slowing, 0.9))
     return unknowns
 
 
