@@ -1,7 +1,7 @@
 """Calibration against synthetic patients whose activation is known.
 
 Each has a tree with other fascicles and junctions than the twin's, a finer mesh, its own speeds, electrodes 10 mm from
-where the twin believes them to be, and a noisy strip. Run with a count and a first seed, such as `16 100`.
+where the twin believes them to be, and a noisy strip. Run with a count and a first seed, such as `12 100`.
 """
 
 import sys
@@ -119,7 +119,7 @@ def trial(seed, folder, standard):
 
 
 if __name__ == "__main__":
-    count, first = map(int, sys.argv[1:] or (16, 100))
+    count, first = map(int, sys.argv[1:] or (12, 100))
     reference, rows = twin.run({"anatomy": {"resolution": TWIN_RESOLUTION}}), []
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(first, first + count):

@@ -129,7 +129,7 @@ def _isotropic(points: Floats, cells: Ints, given_speeds: ArrayLike, kind: str) 
     speeds = np.broadcast_to(speeds if speeds.ndim == 2 and kind == "edge" else speeds[..., None], cells.shape)
     if not (np.isfinite(speeds) & (speeds >= 0)).all():
         raise ValueError(f"{kind}_speeds must be given, finite and not negative")
-    conducting = (speeds > 0).all(axis=1)
+    conducting = speeds.min(axis=1) > 0
     cells, squared_speeds = cells[conducting], speeds[conducting] ** 2
     sides = points[np.roll(cells, 1, axis=1)] - points[np.roll(cells, 2, axis=1)]
     metric = ((sides**2).sum(axis=2) / squared_speeds).astype(Real)

@@ -88,7 +88,7 @@ class FastLayer(Section):
 
 
 class Purkinje(Section):
-    """The His-Purkinje tree. It conducts both ways."""
+    """The His-Purkinje tree. It conducts both ways. On a scan, its apicobasal levels go by share of muscle."""
 
     bundle_speed: Speed = 3
     """In the bundles and fascicles."""

@@ -39,7 +39,7 @@ _RANGES = {
     "conduction.fascicles.rv_septal.delay": (0, 35, 0.8),
     "conduction.fascicles.rv_moderator.delay": (0, 35, 0.8),
 }
-_LOCAL_DELAYS = (-10.0, 30.0)  # ms
+_LOCAL_DELAYS, _BESIDE_LEFT_BLOCK = (-10.0, 30.0), (-10.0, 20.0)  # ms
 _MOST_TURN, _MOST_SHIFT = 20.0, 20.0  # degrees and mm, along each axis
 _MARGIN = 0.15  # share of its range that the centre of a prior keeps from each bound
 _CENTRAL = 0.4  # likewise, for a speed or delay that the scenario leaves at its default
@@ -127,8 +127,7 @@ def conduction_unknowns(settings: Settings, has_rv: bool, left_blocked: bool) ->
         if key not in fixed
     ]
     for side in ("lv", "rv")[: 1 + has_rv]:
-        low, high = _LOCAL_DELAYS
-        high = -low if left_blocked and side == "rv" else high
+        low, high = _BESIDE_LEFT_BLOCK if left_blocked and side == "rv" else _LOCAL_DELAYS
         unknowns.append(wall_table(settings, f"conduction.purkinje.{side}_delays", (6, 10), low, high, 1.0))
     return unknowns
 
