@@ -56,9 +56,11 @@ def random_patient(random, block):
 
 def simulate_patient(random, scenario):
     """With junctions scattered at random, in place of the even spiral that every twin has."""
+    seed = random.integers(2**32)
 
     def scattered(extent, septal_extent):
-        places = random.uniform(size=(random.integers(50, 160), 2)) ** (0.65, 1)
+        own = np.random.default_rng([seed, round(1e6 * extent)])  # the same for every case, on whichever thread
+        places = own.uniform(size=(own.integers(50, 160), 2)) ** (0.65, 1)
         return places[places[:, 0] <= np.where(places[:, 1] > 2 / 3, min(extent, septal_extent), extent)]
 
     with mock.patch.multiple(purkinje, _junction_sites=scattered, _layout=purkinje._layout.__wrapped__):
