@@ -19,8 +19,11 @@ def run(**cases):
 
 
 def test_every_key_changes_the_result(tmp_path):
-    effects = keys.effects(tmp_path)
-    assert effects.keys() == set(keys.schema_keys()) - keys.ONE_VALUE
+    trials = keys.trials(tmp_path)
+    assert trials.keys() == set(keys.schema_keys()) - keys.ONE_VALUE
+    # Each of these takes a whole fit, and test_calibration.py already depends on it.
+    fitting = ("clinical_ecg.0.calibrate", "clinical_ecg.0.locate", "calibration.members")
+    effects = keys.effects({key: trial for key, trial in trials.items() if key not in fitting})
     assert [key for key, changed in effects.items() if not changed] == []
 
 

@@ -212,10 +212,10 @@ def _pacing_trials(folder, plain):
     return {key: (scenario, value) for scenario, values in changes for key, value in values.items()}
 
 
-def effects(folder):
-    """For each key, the variables that it changes. A few values that cannot apply are refused instead."""
+def effects(tried):
+    """For each of some trials, the variables that its key changes. A few values that cannot apply are refused."""
     baselines, rows = {}, {}
-    for key, (scenario, value) in sorted(trials(folder).items()):
+    for key, (scenario, value) in sorted(tried.items()):
         if repr(scenario) not in baselines:
             baselines[repr(scenario)] = twin.run(scenario)
         before = baselines[repr(scenario)]
@@ -232,6 +232,6 @@ def effects(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        changed = effects(Path(scratch))
+        changed = effects(trials(Path(scratch)))
     title = f"{sum(map(bool, changed.values()))} of {len(changed)} keys change the result (synthetic heart)"
     print_table(title, ("Key", "Variables changed"), [(key, len(names)) for key, names in changed.items()])
