@@ -1,7 +1,8 @@
-"""Units of length in input files."""
+"""Units of length in input files, and the density that turns a volume of muscle into a mass."""
 
 from twin.errors import TwinError
 
+DENSITY = 1.055  # g/ml
 MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
 
 

@@ -15,11 +15,11 @@ import pyvista as pv
 
 import twin
 from twin.anatomy.motion import contour_distances, find_segments, fit_motion, measure_motion, measure_volumes
-from twin.anatomy.motion.measures import DENSITY
 from twin.anatomy.motion.stack import in_short_axis
 from twin.imaging.labels import contours_from_labels
 from twin.io.contours import Border
 from twin.io.guide_points import read_guide_points
+from twin.units import DENSITY
 from validation.beating import beating, only, sliced
 from validation.common import data, print_table
 

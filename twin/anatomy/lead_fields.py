@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from twin.anatomy import torso
+from twin.anatomy.coarsening import nearest
 from twin.anatomy.electrodes import axes_of
 from twin.anatomy.frame import body_axes
 from twin.anatomy.heart import Heart
@@ -123,8 +123,8 @@ def _blood(boundary: Boundary, points: Floats, hull: Floats) -> Floats:
     muscle = SignedDistance(boundary.points, boundary.triangles)
     walls, enclosed = np.flatnonzero(boundary.labels != Surface.BASE), hull[near] < 0
     in_cavity = np.zeros(len(near), bool)
-    nearest = KDTree(boundary.centres[walls], balanced_tree=False, compact_nodes=False).query(points[near[enclosed]])[1]
-    in_cavity[enclosed] = np.isin(boundary.labels[walls[nearest]], ENDOCARDIA)
+    closest = nearest(points[near[enclosed]], boundary.centres[walls])
+    in_cavity[enclosed] = np.isin(boundary.labels[walls[closest]], ENDOCARDIA)
     level[near] = np.maximum(np.where(in_cavity, -SPACING, level[near]), _TRABECULAE - muscle(points[near]))
     return level
 

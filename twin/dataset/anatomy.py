@@ -5,7 +5,7 @@ import numpy as np
 from twin.anatomy.heart import Heart
 from twin.anatomy.surfaces import Surface
 from twin.dataset.layout import in_file_order
-from twin.scar.tissue import DENSITY
+from twin.units import DENSITY
 
 
 def anatomy_values(heart: Heart) -> dict[str, np.ndarray]:
@@ -28,5 +28,5 @@ def anatomy_values(heart: Heart) -> dict[str, np.ndarray]:
         "fibre": heart.fibres.fibre[volume.file_order].astype(np.float32),
         "sheet": heart.fibres.sheet[volume.file_order].astype(np.float32),
         "heart_axes": heart.frame.axes,
-        "myocardial_mass": np.array(DENSITY * volume.volumes.sum()),
+        "myocardial_mass": np.array(DENSITY / 1000 * volume.volumes.sum()),
     }

@@ -1,5 +1,7 @@
 """The learned segmenter, which imports PyTorch only once there are images to label."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
@@ -21,6 +23,16 @@ def check_device(device: str) -> None:
         raise TwinError(f"'{device}' is not a device. {suggest(device, DEVICES)}")
 
 
+@contextmanager
+def refusals(file: object) -> Iterator[None]:
+    """The networks refuse a wrong file or device with a ValueError; users get it as a TwinError."""
+    with located(file):
+        try:
+            yield
+        except ValueError as error:
+            raise TwinError(f"{error}.") from error
+
+
 class LearnedSegmenter:
     def __init__(self, weights: Path | None = None, device: str = "auto") -> None:
         check_device(device)
@@ -38,8 +50,5 @@ class LearnedSegmenter:
     def _network(self) -> "Segmenter":
         from twin_models.segmenter import Segmenter
 
-        with located(self.weights.name):
-            try:
-                return Segmenter.load(self.weights, self.device)
-            except ValueError as error:
-                raise TwinError(f"{error}.") from error
+        with refusals(self.weights.name):
+            return Segmenter.load(self.weights, self.device)

@@ -10,11 +10,11 @@ from twin.anatomy.sites import locate
 from twin.anatomy.surfaces import Surface
 from twin.errors import TwinError, located
 from twin.scenario.schema import Scar
+from twin.units import DENSITY
 from twin_solvers.arrays import Floats, Ints, Mask, distance_to_segment
 from twin_solvers.mesh import cell_means
 
 TERRITORIES = {"anterior": (1, 2, 7, 8, 13, 14, 17), "inferior": (3, 4, 9, 10, 15), "lateral": (5, 6, 11, 12, 16)}
-DENSITY = 1.055e-3  # g/mm³
 
 
 class Class(IntEnum):
@@ -41,7 +41,7 @@ class Tissue:
 
     def mass(self, heart: Heart, kind: Class) -> float:
         """g"""
-        return float(DENSITY * heart.volume.volumes[self.classes == kind].sum())
+        return float(DENSITY / 1000 * heart.volume.volumes[self.classes == kind].sum())
 
     def burden(self, heart: Heart) -> float:
         """The share of the LV endocardium that lies on core, in %."""

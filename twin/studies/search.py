@@ -123,13 +123,10 @@ def _stability(
     order, count = np.argsort(best["rank"])[: np.isfinite(best["rank"]).sum()], len(calibrated.fits)
     shares, losses = np.full(len(nodes), np.nan), np.full(count, np.nan)
     if len(order):
-        others, points = (
-            order[_LEADERS : max(len(order) // 2, _LEADERS + _RIVALS)],
-            calibrated.simulator.heart.volume.points,
-        )
-        sites = np.append(
-            order[:_LEADERS], others[spread_out(points[nodes[others]], _RIVALS, 0)] if len(others) else others
-        )
+        sites, others = order[:_LEADERS], order[_LEADERS : max(len(order) // 2, _LEADERS + _RIVALS)]
+        if len(others):
+            points = calibrated.simulator.heart.volume.points[nodes[others]]
+            sites = np.append(sites, others[spread_out(points, _RIVALS, 0)])
         tables = [best[keys.rank_by][sites]]
         for member in counted(range(1, count), "Searching on the ensemble", count - 1, progress):
             again = _search_case(*calibrated.member(case, member), keys, nodes[sites], calibrated.simulator, silent)

@@ -1,7 +1,5 @@
 """Training the cine segmenter on a folder of labelled images, afresh or from other weights."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -9,6 +7,7 @@ import torch
 from twin.cache import fingerprint
 from twin.errors import TwinError, located
 from twin.imaging.conventions import Convention
+from twin.imaging.segmenters import refusals
 from twin.io.results import prepare
 from twin.progress import Progress, counted, silent
 from twin.training.labelled_cine import read_labelled_cine, split_patients
@@ -51,9 +50,9 @@ def train_segmenter(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         network = build_network()
-    with _refusals(start_from):
+    with refusals(start_from):
         earlier = load_weights(network, start_from) if start_from else {}
-    with _refusals(None):
+    with refusals(None):
         network.to(choose_device(device))
     stacks, left_out = split_patients(read_labelled_cine(folder, convention, progress))
     if not stacks:
@@ -83,12 +82,3 @@ def train_segmenter(
         save_weights(network, output, provenance)
         checkpoint.unlink(missing_ok=True)
         return load_weights(network, output)
-
-
-@contextmanager
-def _refusals(file: Path | None) -> Iterator[None]:
-    with located(file):
-        try:
-            yield
-        except ValueError as error:
-            raise TwinError(f"{error}.") from error

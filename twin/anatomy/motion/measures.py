@@ -12,6 +12,7 @@ from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.fit import MovingHeart
 from twin.anatomy.segments import SEGMENTS, node_segments
 from twin.anatomy.ventricles import find_ventricles
+from twin.units import DENSITY
 from twin_models import template
 from twin_models.template import Label
 from twin_solvers.arrays import Floats, Ints, dot, unit
@@ -21,7 +22,6 @@ from twin_solvers.mesh import area_vectors, cell_means, node_shares
 from twin_solvers.proximity import MovingSurface
 from twin_solvers.shell import enclosed_volume
 
-DENSITY = 1.055  # g/ml
 _WALLS = (Label.LV_ENDOCARDIUM, Label.RV_ENDOCARDIUM, Label.EPICARDIUM)
 
 
