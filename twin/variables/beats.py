@@ -1,17 +1,6 @@
-"""The variables of a result."""
+"""The variables of the heart, its beats and their ECGs."""
 
-from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-
-class Variable(NamedTuple):
-    dimensions: str
-    unit: str
-    meaning: str
-
+from twin.variables.variable import Variable
 
 ECG_MEASURES = ("qrs_duration", "qt_interval", "qrs_axis", "qrs_area")
 MEMBER_MEASURES = ("qrs_duration", "qrs_axis", "qrs_area", "total_activation_time", "lv_activation_sd")
@@ -25,11 +14,8 @@ HEADLINE = {
     "lv_activation_sd": "LV SD",
     "scar_burden": "Scar burden",
 }
-STRAINS = ("circumferential", "longitudinal", "radial")
-CAVITY_MEASURES = {"edv": "EDV", "esv": "ESV", "sv": "SV", "ef": "EF"}
-SCAR_MEASURES = {"scar_burden": "Scar burden", "scar_mass": "Core", "border_zone_mass": "Border zone"}
 
-VARIABLES = {
+BEATS = {
     "points": Variable("node xyz", "mm", "Node positions, in the mesh file's order and frame"),
     "tets": Variable("cell corner", "", "Nodes of each ventricular tetrahedron, counted from 0"),
     "faces": Variable("face face_corner", "", "Nodes of each boundary triangle, wound outward"),
@@ -81,14 +67,9 @@ VARIABLES = {
     "search_q_lv": Variable("case site", "ms", "Q-LV: from the start of the unpaced beat to the site"),
     "search_rv_to_lv": Variable("case site", "ms", "From the RV stimulus to the site, with RV pacing alone"),
     "search_scar_distance": Variable("case site", "mm", "Distance to the scar core through the muscle"),
-    "tissue": Variable("case cell", "", "0 healthy, 1 border zone, 2 scar core"),
-    "scar_burden": Variable("case", "%", "Share of the LV endocardium that lies on scar core"),
-    "scar_mass": Variable("case", "g", "Mass of the scar core"),
-    "border_zone_mass": Variable("case", "g", "Mass of the border zone"),
     "segment_activation_time": Variable("case segment", "ms", "Mean over each segment's excitable muscle"),
     "segment_repolarization_time": Variable("case segment", "ms", "Mean over each segment's excitable muscle"),
     "segment_apd": Variable("case segment", "ms", "Mean over each segment's excitable muscle"),
-    "segment_scar": Variable("case segment", "%", "Share of each segment's volume that is scar core"),
     "pacing_position": Variable("case stimulus xyz", "mm", "Where each pacing stimulus was applied"),
     "pacing_time": Variable("case stimulus", "ms", "When each was applied, from the start of the last beat"),
     "pacing_captured": Variable("case stimulus", "", "1 if the stimulus captured, 0 if the wave got there first"),
@@ -129,59 +110,6 @@ VARIABLES = {
     "search_win_share": Variable("case site", "", "Share of the members on which the site is the best of the leaders"),
     "search_member_loss": Variable("case member", "", "How far the best site falls short on a member, in `rank_by`"),
 }
-VARIABLES |= {
-    f"member_{name}": Variable("case member", VARIABLES[name].unit, f"`{name}` of each member")
-    for name in MEMBER_MEASURES
+BEATS |= {
+    f"member_{name}": Variable("case member", BEATS[name].unit, f"`{name}` of each member") for name in MEMBER_MEASURES
 }
-
-# From a scan: `anatomy.cine`, `labels` or `contours`.
-MOTION = {
-    "surface_points": Variable(
-        "frame vertex xyz", "mm", "The fitted surface; a vertex is the same place in all frames"
-    ),
-    "surface_faces": Variable("surface_face face_corner", "", "Vertices of each of its triangles, wound outward"),
-    "surface_part": Variable("surface_face", "", "1 epicardium, 2 LV endocardium, 3 RV endocardium, 4 base"),
-    "vertex_segment": Variable("vertex", "", "AHA segment 1-17; 0 outside the LV wall"),
-    "vertex_thickness": Variable("frame vertex", "mm", "Distance to the other side of the wall"),
-    "end_diastole": Variable("", "", "The frame of the largest LV, which the tetrahedra fill"),
-    "end_systole": Variable("", "", "The frame of the smallest LV"),
-}
-for _side in ("LV", "RV"):
-    MOTION |= {
-        f"{_side.lower()}_volume": Variable("frame", "ml", f"Volume of the {_side} cavity"),
-        f"{_side.lower()}_edv": Variable("", "ml", f"{_side} end-diastolic volume: the largest"),
-        f"{_side.lower()}_esv": Variable("", "ml", f"{_side} end-systolic volume: the smallest; NaN from one frame"),
-        f"{_side.lower()}_sv": Variable("", "ml", f"{_side} stroke volume"),
-        f"{_side.lower()}_ef": Variable("", "%", f"{_side} ejection fraction"),
-    }
-MOTION |= {
-    "lv_wall_volume": Variable("frame", "ml", "Volume of the LV's muscle, with the septum"),
-    "lv_mass": Variable("", "g", "Its mass at end diastole"),
-    "wall_thickness": Variable("frame", "mm", "Mean thickness of the LV wall"),
-    "circumferential_strain": Variable("frame", "%", "Mean change of mid-wall length round the LV since end diastole"),
-    "longitudinal_strain": Variable(
-        "frame", "%", "Mean change of mid-wall length from base to apex since end diastole"
-    ),
-    "radial_strain": Variable("frame", "%", "Change of mean wall thickness since end diastole"),
-}
-MOTION |= {
-    f"segment_{name}": Variable("frame segment", MOTION[name].unit, f"`{name}` of each segment")
-    for name in ("wall_thickness", *(f"{way}_strain" for way in STRAINS))
-} | {
-    "slice_shift": Variable("slice xyz", "mm", "The move that undoes a slice's breath-hold offset"),
-    "fit_error": Variable("frame slice", "mm", "Mean distance of the shifted contours from the surface; NaN if none"),
-    "slice_used": Variable("frame slice", "", "1 where the fit used the contours"),
-    "mean_fit_error": Variable("", "mm", "Mean distance over all the contour points that were used"),
-}
-VARIABLES |= MOTION
-
-
-def recording_name(file: str, beat: str) -> str:
-    """What notes, tables and the report call a recording."""
-    return PurePath(file).name + " (ectopic beat)" * (beat == "ectopic")
-
-
-def verdict(result: "xr.Dataset", recording: int) -> str | None:
-    """Good, fair or poor; None if the recording was not fitted."""
-    quality = int(result.fit_quality[recording]) if "fit_quality" in result else 0
-    return result.fit_quality.flag_meanings.split()[quality] if quality else None

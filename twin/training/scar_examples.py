@@ -1,0 +1,30 @@
+"""A moving heart with its known scar: what scar prediction learns from and is scored on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from twin_solvers.arrays import Floats, Mask
+
+
+@dataclass(frozen=True)
+class Example:
+    patient: str  # all scans of one patient stay in one split
+    group: str  # a diagnosis, or empty
+    points: Floats  # (frame, vertex, 3) mm, the fitted template in any pose; frame 0 is end diastole
+    end_systole: int  # a frame
+    scarred: Mask  # (LV vertex,) in the order of `atlas().lv`
+    transmurality: Floats  # (LV vertex,) 0 where not scarred
+    mesh_error: float  # mm, the mean distance of the contours from the fitted surface
+
+    def save(self, path: Path) -> None:
+        partial = path.with_suffix(".partial")
+        with partial.open("wb") as file:
+            np.savez(file, **vars(self) | {"points": self.points.astype(np.float32)})
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Example":
+        with np.load(path) as saved:
+            return cls(**{name: value if value.ndim else value.item() for name, value in saved.items()})
