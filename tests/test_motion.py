@@ -22,6 +22,7 @@ from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.tissue import is_folded
 from twin.imaging.labels import contours_from_labels
 from twin.io.contours import Border
+from twin.training.synthetic.slicing import sliced
 from twin_models.template import Label, Shape, measure
 from twin_models.template.walls import LeftVentricle
 from twin_solvers.arrays import unit
@@ -29,7 +30,7 @@ from twin_solvers.flow import flow
 from twin_solvers.mesh import signed_volumes
 from twin_solvers.proximity import MovingSurface
 from validation import surface_fit
-from validation.beating import beating, only, sliced
+from validation.beating import beating, only
 from validation.common import box, data
 
 TWO_FRAMES = beating(2)

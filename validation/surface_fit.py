@@ -19,8 +19,9 @@ from twin.anatomy.motion.stack import in_short_axis
 from twin.imaging.labels import contours_from_labels
 from twin.io.contours import Border
 from twin.io.guide_points import read_guide_points
+from twin.training.synthetic.slicing import sliced
 from twin.units import DENSITY
-from validation.beating import beating, only, sliced
+from validation.beating import beating, only
 from validation.common import data, print_table
 
 

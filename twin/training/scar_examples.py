@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from twin.anatomy.motion import MovingHeart
 from twin_solvers.arrays import Floats, Mask
 
 
@@ -17,6 +18,13 @@ class Example:
     scarred: Mask  # (LV vertex,) in the order of `atlas().lv`
     transmurality: Floats  # (LV vertex,) 0 where not scarred
     mesh_error: float  # mm, the mean distance of the contours from the fitted surface
+
+    @classmethod
+    def of(cls, heart: MovingHeart, scarred: Mask, transmurality: Floats, patient: str, group: str = "") -> "Example":
+        points = np.roll(heart.points, -heart.end_diastole, axis=0)
+        end_systole = (heart.end_systole - heart.end_diastole) % len(points)
+        error = float(np.nanmean(heart.distances[heart.used]))
+        return cls(patient, group, points, end_systole, scarred, transmurality * scarred, error)
 
     def save(self, path: Path) -> None:
         partial = path.with_suffix(".partial")
