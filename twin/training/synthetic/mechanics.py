@@ -15,7 +15,7 @@ _THINNEST = 3.2  # mm
 
 @dataclass(frozen=True)
 class Rays:
-    """Every vertex lies on a ray from the LV's axis. The rays are level in the body of the LV, and fan out at its apex."""
+    """Every vertex lies on a ray from the long axis. Rays are level in the body of the LV, and fan out at its apex."""
 
     feet: Floats  # (vertex, 3) mm
     directions: Floats  # (vertex, 3)

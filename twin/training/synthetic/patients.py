@@ -38,7 +38,7 @@ RANGES = {
     Kind.DILATED: Ranges(0.15, (180, 400), (5.5, 9.5), (0.62, 0.82), (0.1, 0.42), 0.28),
     Kind.HYPERTROPHIC: Ranges(0.07, (75, 180), (9, 15), (0.48, 0.66), (0.55, 0.78), 0.18),
     Kind.DYSSYNCHRONOUS: Ranges(0.08, (130, 340), (6, 10.5), (0.58, 0.78), (0.2, 0.58), 0.18),
-    Kind.INFARCT: Ranges(0.58, (95, 200), (6, 11), (0.54, 0.72), (0.42, 0.7), 0.15),
+    Kind.INFARCT: Ranges(0.58, (95, 200), (6, 11), (0.54, 0.72), (0.47, 0.72), 0.15),
 }
 
 
@@ -78,7 +78,7 @@ class SyntheticPatient:
         return self.infarct.transmurality > 0
 
     def at(self, phases: Floats) -> Floats:
-        """(frame, vertex, 3) mm in the template's frame. Phases run from 0, end diastole, to 1; vertices are material."""
+        """(frame, vertex, 3) material points, mm in the template's frame. Phase 0 is end diastole, and 1 the next."""
         how, peak, phases = self.contraction, self.end_systole, np.asarray(phases, float) % 1
         knots = [0, 0.12 * peak, 0.6 * peak, peak, peak + 0.06, peak + 0.26, 0.86, 1]
         course = PchipInterpolator(knots, [0, 0.05, 0.7, 1, 0.94, how.diastasis + 0.06, how.diastasis, 0])(phases)
@@ -145,7 +145,7 @@ def _draw_contraction(
     kind: Kind, infarct: Infarct, failure: float, thickness: Floats, random: np.random.Generator
 ) -> Contraction:
     at, ranges = wall(), RANGES[kind]
-    ejection = random.uniform(*ranges.ejection) * max(1 - 0.4 * failure, 0.5)
+    ejection = random.uniform(*ranges.ejection) * max(1 - 0.35 * failure, 0.5)
     shortening = ejection * random.uniform(*((0.13, 0.24) if kind == Kind.HYPERTROPHIC else (0.22, 0.34)))
     septal, lateral = at.facing(SEPTAL + random.normal(0, 0.25), 0.9), at.facing(LATERAL, 1.0)
     systolic = 1 + ranges.unevenness * at.noise(random, 13) + random.normal(-0.15, 0.15) * (at.level - 0.55)

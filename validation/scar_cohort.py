@@ -1,0 +1,36 @@
+"""Write the synthetic cohort that scar prediction learns from: `python -m validation.scar_cohort FOLDER`.
+
+What exists is kept, so the command can be stopped and run again.
+"""
+
+import sys
+from pathlib import Path
+
+from twin.errors import TwinError
+from twin.training.synthetic import FIRST_TEST_SEED, draw_patient
+from twin.training.synthetic.scanning import scar_example
+
+TRAINING, TEST = range(1300), range(FIRST_TEST_SEED, FIRST_TEST_SEED + 120)
+CYCLES = (12, 15, 12, 20, 16, 25)  # frames
+
+
+def plan():
+    """Folder, seed and frames of each scan. Cycles are slow to fit, so one training patient in six has one."""
+    training = [("train", seed, 2 if seed % 6 else CYCLES[seed // 6 % len(CYCLES)]) for seed in TRAINING]
+    test = [("test", seed, CYCLES[seed % len(CYCLES)]) for seed in TEST]
+    return training + test + [("test-two-frames", seed, 2) for seed in TEST]
+
+
+def write(folder, scans):
+    for part, seed, frames in scans:
+        file = Path(folder, part, f"{seed}.npz")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if not file.exists():
+            try:
+                scar_example(draw_patient(seed), frames).save(file)
+            except TwinError as error:
+                print(f"{part} {seed} was refused: {error}", flush=True)
+
+
+if __name__ == "__main__":
+    write(sys.argv[1], plan())
