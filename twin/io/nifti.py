@@ -67,10 +67,10 @@ def read_nifti(path: Path) -> Volume:
     if not is_nifti(path):
         raise TwinError("it is not a NIfTI file. Give a .nii or .nii.gz file.")
     path.stat()
-    with _decoding():
+    with decoding():
         image: Any = nibabel.load(path, mmap=False)
         shape = _checked_shape(image)
-        origin, steps, oriented, notes = _grid(image.header, shape)
+        origin, steps, oriented, notes = nifti_grid(image.header, shape)
         axes, flips = _storage_order(steps)
         origin = origin + sum((shape[axis] - 1) * steps[axis] for axis in flips) if oriented else np.zeros(3)
         steps = np.array([-steps[axis] if axis in flips else steps[axis] for axis in axes]) + 0.0
@@ -101,13 +101,14 @@ def write_labels(path: Path, labels: Ints, like: Volume) -> None:
 
 
 @contextmanager
-def _decoding() -> Iterator[None]:
+def decoding() -> Iterator[None]:
     from nibabel.filebasedimages import ImageFileError
     from nibabel.spatialimages import HeaderDataError
+    from nibabel.wrapstruct import WrapStructError
 
     try:
         yield
-    except (ImageFileError, HeaderDataError, EOFError, OSError, ValueError, zlib.error) as error:
+    except (ImageFileError, HeaderDataError, WrapStructError, EOFError, OSError, ValueError, zlib.error) as error:
         if getattr(error, "errno", None):
             raise
         raise TwinError("it is cut short, damaged or not NIfTI. Copy or export it again.") from error
@@ -130,7 +131,7 @@ def _checked_shape(image: Any) -> tuple[int, ...]:
     return shape
 
 
-def _grid(header: Any, shape: tuple[int, ...]) -> tuple[Floats, Floats, bool, list[str]]:
+def nifti_grid(header: Any, shape: tuple[int, ...]) -> tuple[Floats, Floats, bool, list[str]]:
     """The origin and each stored axis's step in LPS mm, whether they are a pose in the patient, and notes."""
     sizes = np.abs(header["pixdim"][1:4]).astype(float)
     oriented = bool(header["sform_code"] or header["qform_code"])
