@@ -9,9 +9,10 @@ import torch
 from scipy import ndimage
 
 from twin import TwinError
+from twin.imaging.masks import dice
 from twin.training.labelled_cine import prepare_labelled_cine, read_labelled_cine, split_patients
 from twin.training.renderings import render
-from twin.training.scoring import dice, score_segmenter
+from twin.training.scoring import score_segmenter
 from twin.training.segmenter import train_segmenter
 from twin_models import optimisation
 from twin_models.muon import orthogonalised

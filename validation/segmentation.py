@@ -12,13 +12,14 @@ from matplotlib.path import Path as Polygon
 from scipy.spatial import KDTree
 
 from twin.imaging.conventions import LV, RV, WALL
+from twin.imaging.masks import dice
 from twin.imaging.outlines import outline
 from twin.io.contours import Border, View
 from twin.io.dicom_headers import open_dicom
 from twin.io.dicom_study import read_dicom_study
 from twin.io.guide_points import read_guide_points
 from twin.training.labelled_cine import read_labelled_cine
-from twin.training.scoring import PARTS, dice, score_segmenter
+from twin.training.scoring import PARTS, score_segmenter
 from twin_models.segmenter import Segmenter
 from validation.common import data, print_table
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from twin.imaging.checks import MIN_CONFIDENCE, listed, radius, spikes
 from twin.imaging.conventions import LV, RV, WALL
-from twin.imaging.masks import bounds, ring_share, tidied
+from twin.imaging.masks import bounds, dice, ring_share, tidied
 from twin.imaging.outlines import long_axis_outlines
 from twin.imaging.stack import Stack
 from twin.imaging.tracing import Drawn
@@ -43,14 +43,14 @@ def long_axis(one: Slice, view: View, labels: Ints, confidence: Floats, stack: S
         "its images are missing": np.isin(np.arange(len(labels)), one.missing),
         "the segmenter is unsure of it": confidence < MIN_CONFIDENCE,
         "no wall rings its cavity": np.array([ring_share(frame) < MIN_RING for frame in labels]),
-        "its LV disagrees with the short axis": _dice(seen >= WALL, expected >= WALL) < MIN_AGREEMENT,
+        "its LV disagrees with the short axis": dice(seen >= WALL, expected >= WALL, 1, if_empty=0) < MIN_AGREEMENT,
         "its cavity runs on into the atrium": _overshoot(labels, one.plane, stack, good) > MAX_OVERSHOOT,
         "its LV is out of line with the next frames": spikes(radius((labels == LV).sum((1, 2)) * spacing.prod()), 2),
     }
     reasons = np.select(list(failures.values()), list(failures), "")
     if (reasons != "").mean() > 0.5:  # the rest passed by luck
         reasons[:] = max(failures, key=lambda reason: (reasons == reason).sum())
-    has_rv = (_dice(seen == RV, expected == RV) >= MIN_AGREEMENT) & (view != View.TWO_CHAMBER)
+    has_rv = (dice(seen == RV, expected == RV, 1, if_empty=0) >= MIN_AGREEMENT) & (view != View.TWO_CHAMBER)
     bearings, pieces = _bearings(stack), []
     for frame in np.flatnonzero(reasons == "").tolist():
         outlines = _outlines(labels[frame], one.plane, stack.to_apex, view)
@@ -102,10 +102,6 @@ def _crossings(labels: Ints, plane: Plane, stack: Stack, good: Mask) -> tuple[In
         seen.append(labels[:, rows, columns] * good[:, [index]])
         expected.append(stack.labels[:, index, near] * good[:, [index]])
     return np.hstack(seen), np.hstack(expected)
-
-
-def _dice(first: Mask, second: Mask) -> Floats:
-    return 2 * (first & second).sum(axis=1) / np.maximum(first.sum(axis=1) + second.sum(axis=1), 1)
 
 
 def _overshoot(labels: Ints, plane: Plane, stack: Stack, good: Mask) -> Floats:

@@ -92,3 +92,9 @@ def _papillary(cavity: Mask, spacing: Floats) -> Mask:
     muscles = np.zeros_like(cavity)
     muscles[box] = np.isin(dents, dents[closed & (depth > PAPILLARY_DEPTH)])[margin:-margin, margin:-margin]
     return muscles
+
+
+def dice(first: Mask, second: Mask, axis: int | None = None, *, if_empty: float = 1.0) -> Floats:
+    """Twice the overlap over the summed sizes."""
+    total = np.count_nonzero(first, axis) + np.count_nonzero(second, axis)
+    return np.where(total, 2 * np.count_nonzero(first & second, axis) / np.maximum(total, 1), if_empty)[()]

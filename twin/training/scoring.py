@@ -4,19 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from twin.imaging.masks import dice
 from twin.progress import Progress, counted, silent
 from twin_models.segmenter import Segmenter
 from twin_models.segmenter.network import LV, MYOCARDIUM, RV
 from twin_models.segmenter.stacks import LabelledStack
-from twin_solvers.arrays import Floats, Mask
+from twin_solvers.arrays import Floats
 
 PARTS = {"LV": LV, "myocardium": MYOCARDIUM, "RV": RV}
-
-
-def dice(first: Mask, second: Mask) -> float:
-    """Twice the overlap over the summed sizes; 1 when both are empty."""
-    total = np.count_nonzero(first) + np.count_nonzero(second)
-    return 2 * np.count_nonzero(first & second) / total if total else 1.0
 
 
 def score_segmenter(segmenter: Segmenter, stacks: Sequence[LabelledStack], progress: Progress = silent) -> Floats:
