@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from twin_solvers.arrays import Floats
 
-CAVITY, MYOCARDIUM = 1, 2
-
 
 @dataclass(frozen=True)
 class EchoExample:
@@ -17,7 +15,7 @@ class EchoExample:
     images: NDArray[np.uint8]  # (frame, x, y, z)
     affine: Floats  # (4, 4) from voxels to mm, in a right-handed world
     meshes: Floats  # (frame, 2, vertex, 3) mm, endocardium then epicardium; NaN in unlabelled frames
-    labels: NDArray[np.uint8]  # (frame, x, y, z) CAVITY and MYOCARDIUM; 0 throughout in unlabelled frames
+    labels: NDArray[np.uint8]  # (frame, x, y, z) 1 cavity, 2 myocardium; 0 throughout in unlabelled frames
     end_diastole: int  # frames
     end_systole: int
     unusual: bool = False  # simulated with imaging settings outside the training range

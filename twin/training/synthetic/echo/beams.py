@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from twin.training.synthetic.echo.kernels import BEAM_STEP, RANGE_STEP, scatter
+from twin.training.synthetic.echo.kernels import BEAM_STEP, RANGE_STEP, mix_planes, scatter
 from twin.training.synthetic.echo.settings import Imaging
 from twin_solvers.arrays import Floats
 
@@ -22,7 +22,7 @@ def bell(size: int, width: Floats | float) -> Floats:
     """(..., size, size) Gaussian weights between the samples of a row, for standard deviations in samples."""
     apart = np.subtract.outer(*2 * [np.arange(size, dtype=np.float32)])
     squares = (apart / np.asarray(width, np.float32)[..., None, None]) ** 2
-    return np.exp(-0.5 * np.minimum(squares, 40)) * (squares < 40)  # no denormals
+    return np.exp(-0.5 * np.minimum(squares, 14)) * (squares < 14)
 
 
 def averaging(size: int, width: float) -> Floats:
@@ -33,7 +33,10 @@ def averaging(size: int, width: float) -> Floats:
 def filtered(grid: Floats, first: Floats, second: Floats, third: Floats) -> Floats:
     """A (..., a, b, c) grid with a matrix applied along each axis. The last two may differ from one a to the next."""
     grid = second @ grid @ third.swapaxes(-1, -2)
-    return (first @ grid.reshape(*grid.shape[:-2], -1)).reshape(*grid.shape[:-3], len(first), *grid.shape[-2:])
+    result = np.zeros((*grid.shape[:-3], len(first), *grid.shape[-2:]), np.float32)
+    planes = grid.shape[-2] * grid.shape[-1]
+    mix_planes(result.reshape(-1, len(first), planes), grid.reshape(-1, first.shape[1], planes), first)
+    return result
 
 
 def smooth_noise(random: np.random.Generator, shape: tuple[int, ...], widths: tuple[float, ...]) -> Floats:
@@ -127,7 +130,7 @@ class Scatterers:
         echoes = np.zeros(self._beams.shape, np.complex64)
         flow = np.concatenate([moved, self.texture[None]], dtype=np.float32)
         scatter(echoes, self._places, self._strengths, flow, self._carrier)
-        return np.stack([echoes.real, echoes.imag]) * self._scale
+        return np.multiply(np.moveaxis(echoes[..., None].view(np.float32), -1, 0), self._scale, order="C")
 
     def _spread(self, values: Floats) -> Floats:
         """(k, x, y, z) from (k, point). A narrow kernel rules within the walls, and a wide one fades beyond them."""

@@ -77,6 +77,18 @@ def paint(amplitude: Floats, crossings: Floats, level: float, cover: Floats) -> 
 
 
 @kernel
+def mix_planes(result: Floats, grids: Floats, weights: Floats) -> None:
+    """Add `weights @ grids`, where most of the weights are zero."""
+    for grid in range(len(grids)):
+        for i in range(weights.shape[0]):
+            for j in range(weights.shape[1]):
+                weight, target, source = weights[i, j], result[grid, i], grids[grid, j]
+                if weight != 0:
+                    for k in range(len(target)):
+                        target[k] += weight * source[k]
+
+
+@kernel
 def scatter(echoes: np.ndarray, places: Floats, strengths: np.ndarray, flow: Floats, carrier: np.ndarray) -> None:
     """Add the echo of every scatterer to a complex beam grid.
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from twin.anatomy.motion.atlas import atlas
+from twin_models.ghostcat.template import SIDE
 from twin_models.template import Label, Shape
 from twin_models.template.rows import arc_lengths
 from twin_models.template.walls import LeftVentricle
@@ -29,7 +30,7 @@ class _Sheets:
     border: Ints
 
 
-def lv_meshes(points: Floats, side: int = 28) -> Floats:
+def lv_meshes(points: Floats, side: int = SIDE) -> Floats:
     """(frame, 2, side**2 + 1, 3) material points of a (frame, vertex, 3) template in any pose.
 
     They are evenly spaced in the first frame. Where the RV joins, the wall has the thickness of that on either side.

@@ -11,6 +11,7 @@ from twin.training.synthetic.echo.structures import Layer, Structures, Surface
 from twin_solvers.arrays import Floats, dot, unit
 
 _NEPERS = np.float32(np.log(10) / 20)  # in a dB of amplitude
+_STRIDE = 3  # samples along a beam that share one attenuation
 
 
 class Scanner:
@@ -21,8 +22,8 @@ class Scanner:
         # Each has its own stream, so that the subject stays the same however the probe is held and set.
         anatomy, chest, layout, self._random = random.spawn(4)
         self._imaging, self._structures = imaging, Structures(points, mesh, anatomy)
-        self._levels = 10 ** (anatomy.uniform((-9, 3), (2, 13)) / 20)  # of the fat and the pericardium
-        self._beams = Beams(imaging, np.linalg.norm(mesh, axis=-1).max() + layout.uniform(12, 45))
+        self._levels = 10 ** (anatomy.uniform((-10, 5), (0, 15)) / 20)  # of the fat and the pericardium
+        self._beams = Beams(imaging, np.linalg.norm(mesh, axis=-1).max() + layout.uniform(10, 40))
         half_width = max(abs(mesh[..., :2]).max() + 8, layout.uniform(58, 80))
         self._lay_out(half_width, layout)
         self._scatterers = Scatterers(self._beams, half_width, points, self._random)
@@ -62,7 +63,7 @@ class Scanner:
     def _chest_wall(self, random: np.random.Generator) -> Floats:
         """The echo of everything but the heart, with bright and dark layers under the probe."""
         beams = self._beams
-        level, extra = random.uniform(-7, 1), random.uniform(0, 7)
+        level, extra = random.uniform(-9, -1), random.uniform(2, 9)
         layers = 5 * smooth_noise(random.spawn(1)[0], beams.shape, (1.5, 14, 14))
         near = np.exp(-((beams.ranges * beams.directions[..., 2] / (self._imaging.standoff + 4)) ** 2))
         return np.exp(_NEPERS * (level + near * (extra + layers)))
@@ -77,11 +78,11 @@ class Scanner:
         # The lung's edge lies over the wall, and it covers all that is farther out.
         beyond = aside @ outward
         along = aside @ unit(np.cross(outward, spot))
-        lung = _step((beyond + random.uniform(0.04, 0.16) - random.uniform(0.5, 3) * along**2) / 0.04)
-        behind = _step((beams.ranges - np.linalg.norm(spot) * random.uniform(0.3, 0.9)) / 8)
+        lung = _step((beyond + random.uniform(0.02, 0.13) - random.uniform(1, 6) * along**2) / 0.04)
+        behind = _step((beams.ranges - np.linalg.norm(spot) * random.uniform(0.5, 0.95)) / 8)
         bearing = random.uniform(0, 2 * np.pi)
         across = beams.directions @ (np.cos(bearing) * axes[0] + np.sin(bearing) * axes[1])
-        rib = np.exp(-(((across - random.uniform(0.25, 0.65)) / random.uniform(0.06, 0.16)) ** 2))
+        rib = np.exp(-(((across - random.uniform(0.25, 0.7)) / random.uniform(0.05, 0.13)) ** 2))
         contact = 1.5 * smooth_noise(random.spawn(1)[0], (1, *beams.shape[1:]), (1, 6, 6))
         loss = (imaging.dropout * lung).astype(np.float32) * behind.astype(np.float32)
         loss += (imaging.rib_shadow * rib + contact).astype(np.float32) * _step((beams.ranges - 12) / 3)
@@ -121,11 +122,12 @@ class Scanner:
         """Tissue absorbs more than blood. The depth gain undoes the first frame's mean loss at each depth."""
         ranges, beams, _ = self._beams.shape
         blur = averaging(beams, 4.0)  # a beam is wide on its way to the focus
-        loss = filtered(1 - blood, np.tri(ranges, dtype=np.float32), blur, blur)
+        loss = blur @ (_STRIDE * (1 - blood[::_STRIDE]).cumsum(axis=0)) @ blur.T
         if self._expected_loss is None:
             middle = slice(beams // 4, -beams // 4)
             self._expected_loss = loss[:, middle, middle].mean(axis=(1, 2), keepdims=True)
-        return np.exp((self._expected_loss - loss) * np.float32(_NEPERS * self._imaging.attenuation * RANGE_STEP / 10))
+        excess = (loss - self._expected_loss) * (self._imaging.attenuation * RANGE_STEP / 10)
+        return np.exp(-_NEPERS * excess).repeat(_STRIDE, axis=0)[:ranges]
 
     def _display(self, power: Floats) -> NDArray[np.uint8]:
         imaging = self._imaging

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from twin_models.ghostcat import template
 from twin_solvers.arrays import Floats, reject, unit
 
 
@@ -16,19 +17,23 @@ class Imaging:
     standoff: float = 20.0  # mm from the probe to the epicardial apex
     beam_width: float = 2.7  # degrees; this and the next are full widths at half the amplitude
     pulse_length: float = 1.7  # mm
-    contrast: float = 17.0  # dB by which blood, with the haze over it, is darker
-    clutter: float = -3.0  # dB of the still echoes at the apex
-    attenuation: float = 0.6  # dB/cm there and back, in tissue beyond that in blood
+    contrast: float = 19.0  # dB by which blood, with the haze over it, is darker
+    clutter: float = -6.0  # dB of the still echoes at the apex
+    attenuation: float = 0.45  # dB/cm there and back, in tissue beyond that in blood
     gain_error: float = 0.0  # dB/cm that the depth gain adds to what it should
     dropout: float = 9.0  # dB that the lung takes from the lateral or anterior wall
     rib_shadow: float = 8.0  # dB
-    noise: float = -22.0  # dB of the receiver's noise at a depth of 100 mm
+    noise: float = -24.0  # dB of the receiver's noise at a depth of 100 mm
     dynamic_range: float = 52.0  # dB from black to white
-    brightness: float = 0.47  # where the myocardium lies in that range
+    brightness: float = 0.53  # where the myocardium lies in that range
     gamma: float = 1.3
     smoothing: float = 0.7  # standard deviation of the display's filter, in beams
     voxel: float = 1.55  # mm, the geometric mean of its sides
     voxel_aspect: float = 1.0  # its width over its depth
+
+    @property
+    def unusual(self) -> bool:
+        return any(not low <= getattr(self, name) <= high for name, ((low, high), *_) in RANGES.items())
 
 
 # The training range of each setting, then the ranges that count as unusual.
@@ -37,15 +42,15 @@ RANGES: dict[str, tuple[tuple[float, float], ...]] = {
     "standoff": ((11, 30), (5, 8), (35, 42)),
     "beam_width": ((2.0, 3.4), (3.8, 4.4)),
     "pulse_length": ((1.3, 2.2), (2.6, 3.2)),
-    "contrast": ((11, 24), (8, 9.5), (28, 32)),
-    "clutter": ((-12, 3), (5, 8)),
-    "attenuation": ((0.2, 1.0), (1.3, 1.6)),
+    "contrast": ((13, 25), (9, 11), (29, 33)),
+    "clutter": ((-14, 1), (4, 7)),
+    "attenuation": ((0.1, 0.8), (1.1, 1.4)),
     "gain_error": ((-0.6, 0.5), (-1.1, -0.8), (0.7, 1.0)),
     "dropout": ((0, 18), (22, 28)),
     "rib_shadow": ((0, 16), (20, 28)),
-    "noise": ((-30, -15), (-12, -9)),
+    "noise": ((-32, -17), (-14, -11)),
     "dynamic_range": ((42, 62), (32, 38), (68, 76)),
-    "brightness": ((0.38, 0.58), (0.28, 0.34), (0.63, 0.7)),
+    "brightness": ((0.44, 0.62), (0.32, 0.39), (0.67, 0.73)),
     "gamma": ((1.0, 1.6), (0.7, 0.85), (1.8, 2.1)),
     "smoothing": ((0.45, 1.0), (0.1, 0.3), (1.25, 1.5)),
     "voxel": ((1.35, 1.8), (1.1, 1.2), (2.0, 2.3)),
@@ -94,5 +99,4 @@ def lv_axes(mesh: Floats) -> Floats:
 
 def rings_of(mesh: Floats) -> Floats:
     """(..., ring, column, 3) from (..., vertex, 3): all but the apex."""
-    side = round(np.sqrt(mesh.shape[-2] - 1))
-    return mesh[..., 1:, :].reshape(*mesh.shape[:-2], side, side, 3)
+    return mesh[..., template.rings(template.side_of(mesh)), :]

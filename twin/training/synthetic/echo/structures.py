@@ -14,7 +14,7 @@ from twin.anatomy.motion.atlas import atlas, face_areas, wall_normals
 from twin.anatomy.surfaces import rim_of
 from twin.training.synthetic.echo.settings import lv_axes, rings_of
 from twin_models.template import Label
-from twin_solvers.arrays import Floats, Ints, unit
+from twin_solvers.arrays import Floats, Ints, reject, unit
 
 
 class Layer(IntEnum):
@@ -48,8 +48,8 @@ class Structures:
         size = np.sqrt(self._radius / 26)
         self._outflow = self._toward(np.radians(random.normal(-135, 8)))
         self._aorta, self._lean = uniform(10, 13) * size, uniform(0.3, 0.7)
-        self._atrium = uniform(18, 25) * size, uniform(36, 54) * size  # its radius and its height
-        self._tenting, self._leaflets, self._gloss = uniform(3, 9), 10 ** uniform(0.7, 1.5), 10 ** uniform(0.1, 0.9)
+        self._atrium = uniform(20, 27) * size, uniform(36, 54) * size  # its radius and its height
+        self._tenting, self._leaflets, self._gloss = uniform(3, 9), 10 ** uniform(0.5, 1.3), 10 ** uniform(0.1, 0.9)
         # Each papillary muscle has two heads: their angle, the levels of foot and tip, and radius.
         angles = np.repeat(random.normal((-35, 95), 10), 2) + uniform(0, 16, 4) * (-1, 1, -1, 1)
         self._heads = np.column_stack([angles, uniform(0.25, 0.4, 4), uniform(0.6, 0.75, 4), uniform(2.8, 5.2, 4)])
@@ -117,13 +117,15 @@ class Structures:
         forward = spokes @ self._outflow
         annulus = middle + spokes - np.outer(np.maximum(forward - (_radius(rim) - 1.7 * self._aorta), 0), self._outflow)
         centre = annulus.mean(axis=0)
-        roof = self._base + height * up - 14 * self._outflow  # it stays, so the atrium fills as the base descends
+        roof = self._base + height * up - 11 * self._outflow + 3 * self._axes[1]  # it stays, so the atrium fills as the base descends
         rise = np.array([0.12, 0.3, 0.5, 0.7, 0.88, 1])
         swell = radius * np.sqrt((roof - centre) @ up / height) * np.sqrt(1 - ((rise - 0.42) / 0.61) ** 2)
         body = self._circles(centre + np.outer(rise, roof - centre), swell, up, len(rim))
         body[0] = (body[0] + annulus + 5 * up) / 2
         yield _solid(Layer.BLOOD, np.array([annulus - 3 * up, annulus, *body]))
         yield _sheet(Layer.INTERFACE, body, 2 * self._gloss)
+        outside = self._circles(body.mean(axis=1), swell + 3, up, len(rim))
+        yield _solid(Layer.MUSCLE, np.array([*body[1:], *outside[:0:-1], body[1]]), 0.8)
         # The leaflets meet on a line near the back, so the anterior one is the longer.
         line = annulus - np.outer((annulus - centre) @ self._outflow + 4, self._outflow)
         closed = centre + 0.75 * (line - centre) - 1.5 * self._outflow - self._tenting * up
@@ -149,8 +151,10 @@ class Structures:
         along = rim @ inferior
         inlet, outlet = rim[along > np.quantile(along, 0.35)].mean(axis=0), rim[along < np.quantile(along, 0.3)]
         height = 0.85 * self._atrium[1] + (self._base - inlet) @ up
-        centres = inlet + np.outer([-0.1, 0.05, 0.3, 0.6, 0.85, 1], height * up - 3 * lateral + 5 * inferior)
-        atrium = self._circles(centres, self._atrium[0] * np.array([0.6, 0.68, 0.85, 0.85, 0.65, 0.25]), up)
+        middle = self._base - (1.75 * self._atrium[0] - 1) * lateral + 14 * inferior  # beside the left atrium
+        centres = inlet + np.outer([-0.1, 0.05, 0.3, 0.6, 0.85, 1], height * up)
+        centres += np.outer([0, 0.3, 1, 1, 1, 1], reject(middle - inlet, up))
+        atrium = self._circles(centres, self._atrium[0] * np.array([0.7, 0.78, 0.9, 0.88, 0.68, 0.25]), up)
         yield _solid(Layer.BLOOD, atrium)
         edge = centres[0] + 0.7 * opening * (atrium[0] - centres[0]) - (3 + 10 * opening) * up
         yield _sheet(Layer.LEAFLET, np.array([atrium[0], edge]), 0.5 * self._leaflets)
@@ -180,10 +184,10 @@ def _sheet(layer: Layer, rings: Floats, strength: float = 1.0) -> Surface:
     return Surface(layer, rings.reshape(-1, 3), _tube(*rings.shape[:2]), strength)
 
 
-def _solid(layer: Layer, rings: Floats) -> Surface:
+def _solid(layer: Layer, rings: Floats, strength: float = 1.0) -> Surface:
     """Closed by a ring of no width at each end."""
     ends = np.broadcast_to(rings[[0, -1]].mean(axis=1, keepdims=True), (2, *rings.shape[1:]))
-    return _sheet(layer, np.array([ends[0], *rings, ends[1]]))
+    return _sheet(layer, np.array([ends[0], *rings, ends[1]]), strength)
 
 
 @cache
