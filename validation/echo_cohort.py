@@ -29,7 +29,7 @@ def patient(seed):
 
 def synthetic(part, seed):
     frames = FRAMES[part][seed % len(FRAMES[part])]
-    return scan_patient(patient(seed), frames, unusual=part == "test" and seed % 2 == 1)
+    return scan_patient(patient(seed), frames, unusual=part == "test" and seed % 2 == 1, reshape=seed // 2 % 3 > 0)
 
 
 def acdc_patients():

@@ -85,7 +85,9 @@ class Beams:
         ranges = np.maximum(self.ranges.ravel(), 3)
         width = np.radians(self.imaging.beam_width) * np.hypot(1, _NEAR_FIELD / ranges) / (_FULL_WIDTH * BEAM_STEP)
         (height, wider), count = _SIDE_LOBES, len(self.sines)
-        lateral = [bell(count, width * scale) + height * bell(count, width * scale * wider) for scale in (1, _ELEVATION)]
+        lateral = [
+            bell(count, width * scale) + height * bell(count, width * scale * wider) for scale in (1, _ELEVATION)
+        ]
         axial = bell(len(ranges), self.imaging.pulse_length / (_FULL_WIDTH * RANGE_STEP))
         return [_keeping_power(weights) for weights in (axial, *lateral)]
 

@@ -21,18 +21,32 @@ def scan_patient(
     probe: Probe | None = None,
     imaging: Imaging | None = None,
     unusual: bool = False,
+    reshape: bool = False,
 ) -> EchoExample:
     """A whole cycle from end diastole; or, with one or two frames, end diastole and then end systole.
 
     The patient's seed draws whatever is not given, so that `turn`, in degrees, changes the probe's turn alone.
+    With `reshape`, the heart is first given a random waist, length and slant.
     """
     random = np.random.default_rng([patient.seed, _STREAM])
     drawn, settings = draw_probe(random), draw_imaging(random, unusual)
     probe = probe or drawn
     probe = probe if turn is None else Probe(turn, probe.shift, probe.tilt)
     phases = np.arange(frames) / frames if frames > 2 else np.array([0, patient.end_systole])[:frames]
+    points = _reshaped(patient.at(phases), random) if reshape else patient.at(phases)
     name, valves = f"synthetic{patient.seed}", valve_openings(phases, patient.end_systole)
-    return scan_heart(patient.at(phases), probe, imaging or settings, seed=patient.seed, valves=valves, name=name)
+    return scan_heart(points, probe, imaging or settings, seed=patient.seed, valves=valves, name=name)
+
+
+def _reshaped(points: Floats, random: np.random.Generator) -> Floats:
+    """Real ventricles narrow toward a slanted annulus, and their apex may be blunter or sharper than the template's."""
+    apical = np.clip(points[0, :, 2] / points[0, :, 2].min(), 0, 1)
+    waist = random.uniform(0, 0.22) * np.exp(-((apical / random.uniform(0.12, 0.3)) ** 2))
+    sideways = (1 - waist) * (1 + random.uniform(-0.15, 0.2) * apical**2)
+    shaped = points * np.column_stack([sideways, sideways, np.full_like(apical, random.uniform(0.86, 1.04))])
+    shaped[..., 2] += (1 - apical) * (shaped[..., :2] @ random.normal(0, 0.08, 2))
+    shaped[..., :2] += np.outer(np.sin(np.pi * apical), random.normal(0, 2.2, 2))
+    return shaped
 
 
 def scan_heart(

@@ -117,7 +117,9 @@ class Structures:
         forward = spokes @ self._outflow
         annulus = middle + spokes - np.outer(np.maximum(forward - (_radius(rim) - 1.7 * self._aorta), 0), self._outflow)
         centre = annulus.mean(axis=0)
-        roof = self._base + height * up - 11 * self._outflow + 3 * self._axes[1]  # it stays, so the atrium fills as the base descends
+        roof = (
+            self._base + height * up - 11 * self._outflow + 3 * self._axes[1]
+        )  # it stays, so the atrium fills as the base descends
         rise = np.array([0.12, 0.3, 0.5, 0.7, 0.88, 1])
         swell = radius * np.sqrt((roof - centre) @ up / height) * np.sqrt(1 - ((rise - 0.42) / 0.61) ** 2)
         body = self._circles(centre + np.outer(rise, roof - centre), swell, up, len(rim))
