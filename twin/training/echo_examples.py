@@ -1,6 +1,6 @@
 """3D echo volumes with their known LV: what the echo network learns from and is scored on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ class EchoExample:
         """Uncompressed, since training reads it again and again."""
         partial = path.with_suffix(".partial")
         with partial.open("wb") as file:
-            np.savez(file, **vars(self) | {"meshes": self.meshes.astype(np.float32)})
+            np.savez(file, **vars(replace(self, meshes=self.meshes.astype(np.float32))))
         partial.replace(path)
 
     @classmethod

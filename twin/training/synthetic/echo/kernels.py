@@ -66,7 +66,7 @@ def cross_beams(grid: Floats, points: Floats, faces: Ints, values: Floats, signe
 @kernel
 def paint(amplitude: Floats, crossings: Floats, level: float, cover: Floats) -> None:
     """Fill the solids whose `crossings` are given with an echo level. `cover` gets their share of each sample."""
-    inside = np.zeros(amplitude.shape[1:], np.float32)
+    inside = np.zeros_like(amplitude[0])
     for i in range(len(amplitude)):
         for j in range(inside.shape[0]):
             for k in range(inside.shape[1]):

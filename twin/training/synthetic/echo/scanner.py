@@ -18,7 +18,7 @@ class Scanner:
     """One acquisition. The artefacts of the chest stay still from frame to frame."""
 
     def __init__(self, points: Floats, mesh: Floats, imaging: Imaging, random: np.random.Generator) -> None:
-        """From the template's (vertex, 3) points and the (2, vertex, 3) LV mesh at end diastole, in the probe's frame."""
+        """From the template's points and the LV mesh at end diastole, in the probe's frame."""
         # Each has its own stream, so that the subject stays the same however the probe is held and set.
         anatomy, chest, layout, self._random = random.spawn(4)
         self._imaging, self._structures = imaging, Structures(points, mesh, anatomy)
