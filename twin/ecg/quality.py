@@ -76,8 +76,8 @@ def trusted_leads(leads: dict[str, Floats], step: float) -> Checked:
     _check_clipping(found)
     _check_law(found)
     if _has_shapes(found):
-        _check_limb_electrodes(found)
         _check_copies(found)
+        _check_limb_electrodes(found)  # last, since it trusts the chest leads
     return found
 
 
@@ -228,9 +228,11 @@ def _check_limb_electrodes(found: Checked) -> None:
         found.drop(_LIMBS, f"{_LIMBS[sizes.argmin()]} is flat, so a limb electrode was off or swapped with the earth")
     elif (fault := misplaced_electrodes(found.leads, found.step)) == "arms":
         found.leads |= arms_swapped(found.leads)
-        found.notes.append("The arm electrodes were reversed, as I mirrors V6, and the limb leads were put right.")
+        found.notes.append(
+            "The arm electrodes were reversed, as the chest leads show, and the limb leads were put right."
+        )
     elif fault:
-        found.drop(_LIMBS, "they mirror V6, so the limb electrodes were misplaced")
+        found.drop(_LIMBS, "they contradict the chest leads, so the limb electrodes seem misplaced")
 
 
 def _check_copies(found: Checked) -> None:

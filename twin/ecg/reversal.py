@@ -1,18 +1,28 @@
-"""Arm electrodes that were put on the wrong way round. Einthoven's law still holds, so only the waves show it."""
+"""Limb electrodes that were put on the wrong limbs. Einthoven's law still holds, so only the waves show it."""
 
 import numpy as np
 
 from twin.ecg.clinical import representative_beat
-from twin.ecg.leads import LEADS, complete
-from twin.ecg.measures import correlations
+from twin.ecg.leads import INDEPENDENT, LEADS, complete
 from twin.errors import TwinError
 from twin_solvers.arrays import Floats, Ints
 
-_I, _II, _III, _V6 = (LEADS.index(name) for name in ("I", "II", "III", "V6"))
 _SWAPPED = {"I": "I", "II": "III", "III": "II", "aVR": "aVL", "aVL": "aVR", "aVF": "aVF"}
 _P_WAVE = (-200, -20)  # ms from the QRS onset
 _SMALLEST_P = 0.018  # mV
 _NARROW = 125  # ms
+# I and II from V1-V6, in the P wave, the QRS and the T wave: ridge regressions on 153 records of LUDB and PTB-XL.
+_FROM_CHEST = np.array(
+    [
+        [[-0.33, 0.41, -0.18, 0.15, 0.21, 0.65], [-0.05, -0.33, 0.30, 0.69, 0.29, 0.57]],
+        [[-0.61, 0.26, 0.13, -0.14, 0.05, 0.33], [0.06, -0.22, 0.06, 0.20, 0.00, 0.45]],
+        [[-0.44, 0.28, -0.01, -0.09, 0.22, 0.23], [-0.10, -0.06, 0.26, -0.05, -0.12, 0.73]],
+    ]
+)
+# The true I and II from the recorded ones: as labelled; arms swapped; right arm and left leg; all three turned.
+_WIRINGS = np.array([[[1, 0], [0, 1]], [[-1, 0], [-1, 1]], [[1, -1], [0, -1]], [[-1, 1], [-1, 0]], [[0, -1], [1, -1]]])
+_FRONTAL = np.array([[1, 0], [-1, 2] / np.sqrt(3)])  # from I and II to perpendicular axes
+_DOUBT, _CERTAINTY = 0.15, 0.3  # by how much another wiring must be more alike
 
 
 def arms_swapped(leads: dict[str, Floats]) -> dict[str, Floats]:
@@ -22,32 +32,43 @@ def arms_swapped(leads: dict[str, Floats]) -> dict[str, Floats]:
 
 
 def misplaced_electrodes(leads: dict[str, Floats], step: float) -> str:
-    """'arms' if they are reversed beyond doubt, 'limbs' if the right arm's is astray in some other way, or nothing.
+    """'arms' if they are reversed beyond doubt, 'limbs' if the right arm's may be astray in any way, or nothing.
 
-    I and V6 both look at the heart from the left, so their waves are alike, in dextrocardia too. Pacing, a pathway or
-    an infarct can turn the QRS of one alone, but not its P wave as well; nor all of a narrow QRS and its T wave.
+    The chest leads do not depend on which limb is which, and they predict the limb leads roughly. Pacing, a pathway
+    or an infarct can turn one wave away from that prediction, but seldom P, QRS and T together.
     """
-    slopes = np.diff(complete(leads)[:, :: max(round(10 / step), 1)])
-    if not (correlations(slopes[[_I, _II]], slopes[_V6]) < -0.2).any():  # spares finding the beat
+    ecg = complete(leads)[INDEPENDENT]
+    known = np.flatnonzero(np.isfinite(ecg[2:]).any(axis=1))
+    if len(known) < 4:
+        return ""
+    fill = np.array([np.interp(range(6), known, row) for row in np.eye(6)[:, known]]).T  # from the neighbours
+    predictors = _FROM_CHEST @ fill
+    if _likeness(np.diff(ecg[:, :: max(round(10 / step), 1)]), predictors[1])[0] > 0.75:  # spares finding the beat
         return ""
     try:
         beat = representative_beat(leads, step)
     except TwinError:
         return ""
-    width = beat.measures.qrs_duration
-    p, qrs, t = (_wave(beat.ecg, beat.times, *span) for span in (_P_WAVE, (0, width), (width + 40, width + 320)))
-    like_p, like_qrs, like_t = (correlations(wave, wave[_V6]) for wave in (p, qrs, t))  # (12,) each
-    seen = (p.shape[1] > 100) & (np.abs(p).max(axis=1) > _SMALLEST_P)
-    upright_p = seen & (p.mean(axis=1) > 0)
-    by_p = upright_p[_V6] & seen & ~upright_p & (like_p < -0.75) & (like_qrs < -0.3)
-    by_qrs = (width < _NARROW) & (qrs.mean(axis=1) < 0) & (like_qrs < -0.8) & (like_t < -0.6) & ~upright_p
-    if qrs[_V6].mean() <= 0:
+    width, ecg = beat.measures.qrs_duration, beat.ecg[INDEPENDENT]
+    p, qrs, t = (_wave(ecg, beat.times, *span) for span in (_P_WAVE, (0, width), (width + 40, width + 320)))
+    has_p = p.shape[1] > 100 and np.nanmax(np.abs(p)) > _SMALLEST_P
+    if not has_p and width >= _NARROW:  # a wide beat's T wave mirrors its QRS, so one wave is all there is
         return ""
-    if by_p[_I] or by_qrs[_I]:
-        # With the arms reversed, III is the true II. It is inverted instead where the right arm's is on a leg.
-        usual = upright_p[_III] and like_p[_III] > 0 if seen[_III] else min(like_qrs[_III], like_t[_III]) > 0
-        return "arms" if usual else "limbs"
-    return "limbs" if by_p[_II] and by_qrs[_II] and like_qrs[_III] < -0.3 else ""
+    v1, v6 = 2 + known[[0, -1]]
+    if qrs[v6].mean() <= 0 and np.ptp(qrs[v6]) < np.ptp(qrs[v1]) and not (has_p and p[v6].mean() > 0):
+        return ""  # the waves fade toward the left, as in dextrocardia
+    waves = zip((p * has_p, qrs, t), predictors, strict=True)
+    as_labelled, arms, arm_and_leg, *turned = np.mean([_likeness(*pair) for pair in waves], axis=0)
+    if arms > max(as_labelled + _CERTAINTY, arm_and_leg + _DOUBT, max(turned) - _CERTAINTY):  # that is rarer
+        return "arms"
+    return "limbs" if max(arms, arm_and_leg) > as_labelled + _DOUBT else ""
+
+
+def _likeness(wave: Floats, predictor: Floats) -> Floats:
+    """(wiring,) cosines between the limb leads of an (8, time) wave and their prediction from its chest leads."""
+    wave = np.nan_to_num(wave)
+    seen, expected = _FRONTAL @ _WIRINGS @ wave[:2], _FRONTAL @ predictor @ wave[2:]
+    return (seen * expected).sum(axis=(1, 2)) / (np.linalg.norm(seen[0]) * np.linalg.norm(expected) + 1e-12)
 
 
 def _wave(ecg: Floats, times: Ints, start: float, end: float) -> Floats:
