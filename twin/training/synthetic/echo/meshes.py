@@ -8,11 +8,11 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from twin.anatomy.motion.atlas import atlas
+from twin.training.lv_layout import evenly_spaced
 from twin_models.ghostcat.template import SIDE
 from twin_models.template import Label, Shape
-from twin_models.template.rows import arc_lengths
 from twin_models.template.walls import LeftVentricle
-from twin_solvers.arrays import Floats, Ints, Mask, reject, unit
+from twin_solvers.arrays import Floats, Ints, Mask, unit
 from twin_solvers.proximity import MovingSurface
 
 _LEVELS, _ANGLES = 41, 72
@@ -35,36 +35,7 @@ def lv_meshes(points: Floats, side: int = SIDE) -> Floats:
 
     They are evenly spaced in the first frame. Where the RV joins, the wall has the thickness of that on either side.
     """
-    sheets = _place_sheets(points)
-    meshes = np.empty((len(points), 2, side**2 + 1, 3))
-    meshes[:, :, 0] = sheets[:, :, 0, 0]
-    start = sheets[0, 0]
-    up = unit(start[-1].mean(axis=0) - start[0, 0])
-    lateral = unit(reject(np.cos(np.linspace(0, 2 * np.pi, _ANGLES, endpoint=False)) @ start.mean(axis=0), up))
-    for surface, sheet in enumerate(sheets.swapaxes(0, 1)):
-        meridians = _even_columns(sheet, lateral + 1j * np.cross(up, lateral), side)
-        lengths = arc_lengths(meridians[0].swapaxes(0, 1))
-        shares = np.arange(1, side + 1) / side
-        level = np.array([np.interp(shares * length[-1], length, np.arange(_LEVELS)) for length in lengths]).T
-        below, column = np.minimum(level.astype(int), _LEVELS - 2), np.arange(side)
-        rings = _mix(meridians[:, below, column], meridians[:, below + 1, column], level - below)
-        meshes[:, surface, 1:] = rings.reshape(len(points), -1, 3)
-    return meshes
-
-
-def _mix(start: Floats, end: Floats, share: Floats) -> Floats:
-    return start + share[..., None] * (end - start)
-
-
-def _even_columns(sheet: Floats, plane: np.ndarray, side: int) -> Floats:
-    """(frame, level, side, 3) at even angles round the middle of each level. `plane` is x + iy."""
-    angles = np.angle((sheet[0, 1:] - sheet[0, 1:].mean(axis=1, keepdims=True)) @ plane)
-    angles = np.maximum.accumulate(np.unwrap(angles), axis=1)
-    angles = np.hstack([angles - 2 * np.pi, angles, angles + 2 * np.pi])
-    wanted = np.linspace(0, 2 * np.pi, side, endpoint=False)
-    place = np.array([np.interp(wanted, ring, np.arange(3 * _ANGLES)) for ring in (angles[0], *angles)])
-    before, level = place.astype(int), np.arange(_LEVELS)[:, None]
-    return _mix(sheet[:, level, before % _ANGLES], sheet[:, level, (before + 1) % _ANGLES], place - before)
+    return evenly_spaced(_place_sheets(points), side)
 
 
 def _place_sheets(points: Floats) -> Floats:

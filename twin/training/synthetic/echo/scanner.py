@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twin.anatomy.motion.atlas import face_areas
+from twin.training.lv_layout import lv_axes, rings_of
 from twin.training.synthetic.echo.beams import Beams, Scatterers, averaging, filtered, smooth_noise
 from twin.training.synthetic.echo.kernels import RANGE_STEP, convert, cross_beams, paint
-from twin.training.synthetic.echo.settings import Imaging, lv_axes, rings_of
+from twin.training.synthetic.echo.settings import Imaging
 from twin.training.synthetic.echo.structures import Layer, Structures, Surface
 from twin_solvers.arrays import Floats, dot, unit
 
@@ -72,14 +73,14 @@ class Scanner:
         """The share of each echo that the lung, a rib and uneven contact let through, times the error in the gain."""
         beams, imaging, axes = self._beams, self._imaging, lv_axes(mesh)
         wall = rings_of(mesh)[1]
-        spot = wall[random.integers(len(wall) // 4, 3 * len(wall) // 4), round(random.normal(-0.13, 0.09) * len(wall))]
+        spot = wall[int(random.uniform(0.4, 0.8) * len(wall)), round(random.normal(-0.13, 0.09) * len(wall))]
         outward = unit(unit(spot) - unit(mesh[0].mean(axis=0)))
         aside = beams.directions - unit(spot)
         # The lung's edge lies over the wall, and it covers all that is farther out.
         beyond = aside @ outward
         along = aside @ unit(np.cross(outward, spot))
-        lung = _step((beyond + random.uniform(0.02, 0.13) - random.uniform(1, 6) * along**2) / 0.04)
-        behind = _step((beams.ranges - np.linalg.norm(spot) * random.uniform(0.5, 0.95)) / 8)
+        lung = _step((beyond + random.uniform(0.07, 0.19) - random.uniform(0.3, 2.5) * along**2) / 0.04)
+        behind = _step((beams.ranges - np.linalg.norm(spot) * random.uniform(0.35, 0.8)) / 8)
         bearing = random.uniform(0, 2 * np.pi)
         across = beams.directions @ (np.cos(bearing) * axes[0] + np.sin(bearing) * axes[1])
         rib = np.exp(-(((across - random.uniform(0.25, 0.7)) / random.uniform(0.05, 0.13)) ** 2))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from twin_models.ghostcat import template
+from twin.training.lv_layout import lv_axes
 from twin_solvers.arrays import Floats, reject, unit
 
 
@@ -87,16 +87,3 @@ class Probe:
 def draw_probe(random: np.random.Generator) -> Probe:
     shift, tilt = np.clip(random.normal(0, 1, (2, 2)), -2.2, 2.2) * [[6], [4]]
     return Probe(random.uniform(0, 360), tuple(shift), tuple(tilt))
-
-
-def lv_axes(mesh: Floats) -> Floats:
-    """(3, 3) rows: toward the lateral wall, the inferior wall and the base of a (2, vertex, 3) LV mesh."""
-    rings = rings_of(mesh)[0]
-    up = unit(rings[-1].mean(axis=0) - mesh[0, 0])
-    lateral = unit(reject(np.cos(2 * np.pi * np.arange(len(rings)) / len(rings)) @ rings.mean(axis=0), up))
-    return np.array([lateral, np.cross(up, lateral), up])
-
-
-def rings_of(mesh: Floats) -> Floats:
-    """(..., ring, column, 3) from (..., vertex, 3): all but the apex."""
-    return mesh[..., template.rings(template.side_of(mesh)), :]
