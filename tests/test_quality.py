@@ -119,4 +119,4 @@ def test_no_false_alarms_on_public_records():
 def test_faults_made_in_public_records_give_no_wrong_lead():
     found = against_faults(sorted(data("ptbxl").glob("*.hea"))[::13])
     assert not any(count["wrong"] for count in found.values())
-    assert found["arms reversed"]["repaired"] >= 4 and found["right arm and left leg reversed"]["left out"] >= 4
+    assert found["arms reversed"]["passed"] == found["right arm and left leg reversed"]["passed"] == 1  # the paced one
