@@ -35,7 +35,7 @@ def draw_views(subjects: Sequence[Subject], count: int, random: Generator, devic
     """The pose network's (view, x, y, z) crops, their (view, 10) right votes, and whether each has a heart."""
     crops, votes, present = [], [], random.random(count) > _HEARTLESS
     for has_heart in present:
-        subject = subjects[random.integers(len(subjects))]
+        subject = subjects[int(random.integers(len(subjects)))]
         frame = int(random.integers(len(subject.meshes)))
         pose = pose_of(subject.meshes[frame])
         if random.random() < 0.4:

@@ -68,7 +68,7 @@ def train_stage_two(
 ) -> None:
     def loss_at(step: int) -> Tensor:
         random = np.random.default_rng(step)
-        cycle = cycles[random.integers(len(cycles))]
+        cycle = cycles[int(random.integers(len(cycles)))]
         frames = np.roll(np.arange(len(cycle.meshes)), random.integers(len(cycle.meshes)) * (random.random() < 0.3))
         if len(frames) >= 2 * LEAST_FRAMES and random.random() < 0.15:
             frames = frames[::2]

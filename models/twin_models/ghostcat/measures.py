@@ -13,7 +13,7 @@ from twin_models.template.rows import Array, Ints
 CAVITY, MYOCARDIUM = 1, 2
 DENSITY = 1.055  # g/ml
 
-_CANDIDATES = 24  # triangles among which a point's nearest is sought
+_CANDIDATES = 12  # triangles among which a point's nearest is sought
 _OFF_GRID = np.array([1.234e-6, 2.718e-6, 3.141e-6])  # voxels, so that no ray meets an edge
 
 

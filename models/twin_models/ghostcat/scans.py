@@ -39,7 +39,7 @@ class Grid:
         """(voxel, 4) homogeneous mm."""
         voxels = np.vstack([np.indices(self.shape).reshape(3, -1), np.ones(np.prod(self.shape))])
         with torch.inference_mode(False):
-            return floats((self.affine @ voxels).T, device)
+            return floats(voxels.T.astype(float) @ self.affine.T, device)
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class _Step(nn.Module):
 
     def __init__(self, design: Design, channels: int, limit: float, degree: int) -> None:
         super().__init__()
-        self.limit, self.degree = (limit, degree) if design.anatomical else (None, None)
+        self.limited, self.limit, self.degree = design.anatomical, limit, degree
         self.reduction = nn.Linear(channels, _SAMPLED, bias=False)
         self.looks = nn.Linear(_SAMPLED, 3 * _NEIGHBOURHOOD) if design.learned_sampling else None
         self.entry = nn.Linear(2 * (_SAMPLED + 3), GRAPH_WIDTH)
@@ -110,7 +110,7 @@ class _Step(nn.Module):
         hidden = functional.layer_norm(nodes, [GRAPH_WIDTH]).view_as(hidden)
         moves = self.exit(hidden).unflatten(-1, (2, 4)).transpose(1, 2)
         shifts = moves[..., :3] + moves[..., 3:] * normals(mesh.detach())
-        if self.limit is None or self.degree is None:
+        if not self.limited:
             return mesh + 2 * shifts, hidden
         shifts = smoothed(shifts, self.degree) / 4
         return mesh + self.limit * shifts * (1 + shifts.square().sum(-1, keepdim=True)).rsqrt(), hidden

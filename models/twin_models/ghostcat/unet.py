@@ -25,7 +25,8 @@ class UNet(nn.Module):
 
     def forward(self, crops: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """The encoder's and the decoder's (crop, channel, x, y, z) features, each from coarse to fine."""
-        features, encoded = crops[..., None].movedim(-1, 1), []
+        features = crops[..., None].movedim(-1, 1)
+        encoded: list[Tensor] = []
         for level in self.encoder:
             encoded.insert(0, features := level(features))
         decoded = encoded[:1]
