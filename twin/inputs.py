@@ -14,7 +14,10 @@ from twin.io.hashes import hashes_by_name
 from twin.io.recordings import read_recording
 from twin.io.signals import Signals
 from twin.progress import Progress, counted
-from twin.scenario.schema import Anatomy, Axis, Electrodes
+from twin.scar.maps import ScarMap
+from twin.scar.sources import read_scars, scar_hashes
+from twin.scar.tissue import Tissue, classify
+from twin.scenario.schema import Anatomy, Axis, Electrodes, Scar
 from twin.scenario.study import Study
 from twin_solvers.arrays import Floats
 
@@ -26,6 +29,10 @@ class Patient:
     heart: Heart
     hashes: dict[str, str]  # SHA-256 of each file
     notes: tuple[str, ...]
+    scars: dict[Scar, ScarMap]  # imaged and predicted ones, by `Scar.origin`
+
+    def tissue(self, scar: Scar) -> Tissue:
+        return classify(self.heart, scar, self.scars.get(scar.origin))
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,8 @@ def read_inputs(study: Study, progress: Progress, device: str = "auto") -> Input
         if fields[body].touches:
             raise TwinError("torso.heart_shift: with the rotation, it puts the heart on an electrode. Move it less.")
     notes += [_standard_body_note(anatomy)] * any(keys is None for keys, _ in bodies)
-    return Inputs(heart, patient.hashes, (*patient.notes, *notes), fields, tuple(recordings), tuple(strips), veins)
+    remarks = (*patient.notes, *notes)
+    return Inputs(heart, patient.hashes, remarks, patient.scars, fields, tuple(recordings), tuple(strips), veins)
 
 
 def _read_electrodes(study: Study) -> dict[Electrodes, Floats]:
@@ -91,6 +99,7 @@ def _patient(
     study: Study, electrodes: dict[Electrodes, Floats], others: list[Path], progress: Progress, device: str
 ) -> Patient:
     """`others` are further files to hash."""
+    of_scars = scar_hashes(study)
     heart = build_heart(study, next(iter(electrodes.values()), None), progress, device)
     notes = list(heart.notes)
     for key, positions in electrodes.items():
@@ -98,7 +107,12 @@ def _patient(
             notes += check_electrodes(heart.boundary, heart.frame, positions)
     names = filter(None, [*(key.file for key in electrodes), study.shared.anatomy.fibres.file])
     hashes = hashes_by_name([*heart.file.files, *map(study.path, names), *others])
-    return Patient(heart, (heart.motion.hashes if heart.motion else {}) | hashes, tuple(notes))
+    hashes = (heart.motion.hashes if heart.motion else {}) | hashes
+    for name, digest in of_scars.items():
+        hashes[name if hashes.get(name, digest) == digest else f"scar/{name}"] = digest
+    scars = read_scars(study, heart, progress, device)
+    notes += [note for found in scars.values() for note in found.notes]
+    return Patient(heart, hashes, tuple(notes), scars)
 
 
 def _standard_body_note(anatomy: Anatomy) -> str:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +37,7 @@ def run(
         output: a folder for `result.nc`, `report.html` and a fit's `calibrated.yaml`. Nothing is written without it.
         overrides: dotted keys and their values, as with `--set`.
         report: whether the folder gets the report.
-        device: where the segmenter runs: `cpu`, `cuda`, or `auto` for the GPU when there is one.
+        device: where the networks run: `cpu`, `cuda`, or `auto` for the GPU when there is one.
         progress: called with the current stage, its steps done and its steps in all.
 
     Raises:
@@ -97,12 +97,12 @@ def build(
     from twin.dataset import assemble_twin
     from twin.inputs import read_patient
     from twin.io import results
-    from twin.scar.tissue import Tissue, classify
+    from twin.scar.tissue import Tissue
 
     with _working_on(study):
         patient = read_patient(study, progress, device)
         _check_size(len(study.cases) * len(patient.heart.volume.tets), "cases", "fewer cases")
-        in_heart = cache(partial(classify, patient.heart))
+        in_heart = cache(patient.tissue)
 
         def tissue(case: Case) -> Tissue:
             with located(case.place):

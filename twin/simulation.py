@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from twin.physiology.activation import Activation, activate
 from twin.physiology.conduction import Pathways, Wiring
 from twin.physiology.purkinje import Tree
 from twin.physiology.repolarization import durations
-from twin.scar.tissue import Tissue, classify
+from twin.scar.tissue import Tissue
 from twin.scenario.schema import Conductivities, Electrodes, Scar, Settings, Solver, Torso
 from twin.scenario.study import Case
 from twin_solvers.arrays import Floats
@@ -80,7 +80,7 @@ class Simulator:
         self.inputs, self.heart = inputs, inputs.heart
         self._graph = EdgeGraph.of(self.heart.volume.points, self.heart.volume.tets)
         recent = lru_cache(CORES + 2)
-        self._tissue = recent(partial(classify, self.heart))
+        self._tissue = recent(inputs.tissue)
         self._pathways = recent(Wiring(self.heart, self._tissue).pathways)
         self._conductor = recent(self._assemble)
 

@@ -1,32 +1,30 @@
 """Tissue classes from a scenario's scar."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from twin.anatomy.heart import Heart
 from twin.anatomy.sites import locate
 from twin.anatomy.surfaces import Surface
 from twin.errors import TwinError, located
+from twin.scar.maps import Class, ScarMap, fullest
 from twin.scenario.schema import Scar
 from twin.units import DENSITY
 from twin_solvers.arrays import Floats, Ints, Mask, distance_to_segment
 from twin_solvers.mesh import cell_means
 
+__all__ = ["TERRITORIES", "Class", "Tissue", "classify"]
+
 TERRITORIES = {"anterior": (1, 2, 7, 8, 13, 14, 17), "inferior": (3, 4, 9, 10, 15), "lateral": (5, 6, 11, 12, 16)}
-
-
-class Class(IntEnum):
-    HEALTHY = 0
-    BORDER_ZONE = 1
-    CORE = 2
 
 
 @dataclass(frozen=True)
 class Tissue:
     scar: Scar
     classes: Ints  # (cell,) Class
+    map: ScarMap | None = None  # of an imaged or predicted scar
 
     @property
     def speeds(self) -> Floats:
@@ -50,19 +48,22 @@ class Tissue:
         return float(100 * np.average(scarred, weights=heart.boundary.areas[lv]))
 
 
-def classify(heart: Heart, scar: Scar) -> Tissue:
+def classify(heart: Heart, scar: Scar, found: ScarMap | None = None) -> Tissue:
+    """`found` is the map of an imaged or predicted scar. Unlike one that the scenario places, it may be empty."""
     classes = np.zeros(len(heart.volume.tets), np.int8)
-    if not scar.sources or not scar.transmurality:
-        return Tissue(scar, classes)
+    if not scar.sources or scar.transmurality == 0:
+        return Tissue(scar, classes, found)
     with located(f"scar.{scar.sources[0]}"):
-        if scar.tags:
+        if found:
+            core, border = _from_map(heart, found, scar.transmurality)
+        elif scar.tags:
             core, border = (
                 heart.file.tagged(scar.tags.field, tags)[heart.volume.file_cells]
                 for tags in (scar.tags.core, scar.tags.border_zone)
             )
         else:
             core, border = _core(heart, scar), np.zeros(len(classes), bool)
-        if not core.any() and not border.any():
+        if not (found or core.any() or border.any()):
             raise TwinError("the scar holds no cell of the ventricles. Make it larger or deeper.")
     if core.any() and not border.any() and scar.border_zone.width:
         tets, size = heart.volume.tets, len(heart.volume.points)
@@ -70,11 +71,38 @@ def classify(heart: Heart, scar: Scar) -> Tissue:
         edge = np.flatnonzero((in_core > 0) & (in_core < np.bincount(tets.ravel(), minlength=size)))
         border = _within(heart, edge, scar.border_zone.width) if len(edge) else border
     classes[border], classes[core] = Class.BORDER_ZONE, Class.CORE
-    return Tissue(scar, classes)
+    return Tissue(scar, classes, found)
+
+
+def _from_map(heart: Heart, found: ScarMap, transmurality: float | None) -> tuple[Mask, Mask]:
+    """(cell,) core and border zone. Each cell takes the map's nearest vertices, at its own depth in the wall."""
+    tets, volumes = heart.volume.tets, heart.volume.volumes
+    distances, nearest = KDTree(found.points).query(heart.volume.points, 3)
+    nearness = 1 / (1e-3 + distances**2 - 0.9 * distances[:, :1] ** 2)  # along the wall, less the way through it
+    nearness /= nearness.sum(axis=1, keepdims=True)
+
+    def filled(layers: Floats) -> Mask:
+        """The cells that hold as much as the (vertex, layer) shares do, however coarse the mesh."""
+        touched = layers.any(axis=1)[nearest].any(axis=1)
+        cells = np.flatnonzero(touched[tets].any(axis=1) & (heart.cell_segments > 0))
+        above = np.einsum("nk,nkl->nl", nearness, np.pad(layers.cumsum(axis=1), ((0, 0), (1, 0)))[nearest])
+        depths, count = heart.coordinates.depth[tets[cells]] * layers.shape[1], layers.shape[1]
+        middle, half = depths.mean(axis=1), np.sqrt(3 / 5) * depths.std(axis=1)  # as a tetrahedron's volume spreads
+        top = np.rint(middle - half).clip(0, count - 1).astype(int)[:, None]
+        bottom = np.rint(middle + half)[:, None].clip(top + 1, count).astype(int)
+        shares = ((above[tets[cells], bottom] - above[tets[cells], top]) / (bottom - top)).mean(axis=1)
+        chosen = np.zeros(len(tets), bool)
+        chosen[cells] = fullest(shares, volumes[cells], shares @ volumes[cells])
+        return chosen
+
+    core = filled(found.core(transmurality))
+    if found.layers is None or transmurality is not None or Class.BORDER_ZONE not in found.layers:
+        return core, np.zeros_like(core)
+    return core, filled((found.layers != Class.HEALTHY).astype(float)) & ~core
 
 
 def _core(heart: Heart, scar: Scar) -> Mask:
-    deep_enough = cell_means(heart.volume.tets, heart.coordinates.depth) <= scar.transmurality
+    deep_enough = cell_means(heart.volume.tets, heart.coordinates.depth) <= (scar.transmurality or 1)
     if not scar.centre:
         return deep_enough & np.isin(
             heart.cell_segments, TERRITORIES[scar.territory] if scar.territory else scar.segments

@@ -13,7 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
 from twin.errors import TwinError
-from twin.scenario.schema import SCAR_SOURCES
+from twin.scenario.schema import LGE_KEYS, SCAR_SOURCES
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 500_000, 20, 200_000
 # The key that bare text stands for.
@@ -110,10 +110,11 @@ def merge(base: Any, override: Any, key: str = "") -> Any:
 
 
 def _without_source(scar: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
-    new = [key for key in SCAR_SOURCES if override.get(key) is not None]
+    new = [key for key in SCAR_SOURCES if override.get(key) not in (None, False)]
     if not new:
         return scar
     outdated = {*SCAR_SOURCES, "radius" if new != ["centre"] else "", "transmurality" if new == ["tags"] else ""}
+    outdated |= set(LGE_KEYS if "lge" not in new else ())
     return {key: value for key, value in scar.items() if key not in outdated}
 
 

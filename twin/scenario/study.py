@@ -170,7 +170,9 @@ def _check_references(shared: Shared, cases: tuple[Case, ...]) -> None:
         raise TwinError("solver.vm_step: the cases that store Vm share one time axis. Give them one step.")
     scars = [case.settings.scar for case in cases]
     if any(scar.model_dump() != Scar().model_dump() for scar in scars) and not any(scar.sources for scar in scars):
-        raise TwinError("scar: no case says where it is. Give territory, segments, centre and radius, or tags.")
+        raise TwinError(
+            "scar: no case says where it is. Give territory, segments, centre and radius, tags, lge or predicted."
+        )
 
 
 def _mapping(value: Any, key: str) -> dict[str, Any]:

@@ -10,10 +10,11 @@ from twin.scenario.schema.body import Electrodes, Torso
 from twin.scenario.schema.clinical import Calibration, Recording
 from twin.scenario.schema.conduction import Block, Conduction, Fascicles, Purkinje, Repolarization, Restitution, Speeds
 from twin.scenario.schema.pacing import Rhythm, Search, Site, Stimulus
-from twin.scenario.schema.scar import SCAR_SOURCES, Scar
+from twin.scenario.schema.scar import LGE_KEYS, SCAR_SOURCES, Scar
 from twin.scenario.schema.solver import Conductivities, Solver
 
 __all__ = [
+    "LGE_KEYS",
     "SCAR_SOURCES",
     "Anatomy",
     "Axis",
