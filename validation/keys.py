@@ -11,7 +11,7 @@ import twin
 from twin.ecg.leads import ELECTRODES, LEADS
 from twin.scenario.fields import Section
 from twin.scenario.schema import Settings, Shared
-from validation import image_keys
+from validation import image_keys, scar_keys
 from validation.common import print_table, save_electrodes, save_mesh
 
 ONE_VALUE = {"version", "solver.model"}
@@ -112,6 +112,7 @@ def trials(folder):
         "scar.tags.field": (tagged, "turned"),
         "scar.tags.core": (tagged, [8]),
         "scar.tags.border_zone": (tagged, [13]),
+        "scar.transmurality": (scar, 0.7),
         "scar.preset": (scar, "paper"),
         "scar.core_speed": (scar, 0.2),
         "scar.endocardium_survives": (scar, False),
@@ -119,7 +120,7 @@ def trials(folder):
         "solver.vm_step": (COARSE, 50),
     }
     found |= _body_trials(folder, plain, electrodes[0]) | _pacing_trials(folder, plain)
-    found |= _fit_trials(folder, plain, recording) | image_keys.trials(folder)
+    found |= _fit_trials(folder, plain, recording) | image_keys.trials(folder) | scar_keys.trials(folder)
     tables = (
         "conduction.purkinje.lv_delays",
         "conduction.purkinje.rv_delays",

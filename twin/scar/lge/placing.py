@@ -54,7 +54,7 @@ def by_header(lge: Lge, slab: Slab, wall: Wall, setting: Setting) -> Slab | None
         return None
     raise TwinError(
         f"it misses the heart: by its header its LV is {misses[best, 0]:.0f} mm from the twin's, and turned by "
-        f"{misses[best, 1]:.0f}°. Check that they are of one patient. If they are from two scans, set scar.align: shape."
+        f"{misses[best, 1]:.0f}°. Check that they are one patient's. If from two scans, set scar.align: shape."
     )
 
 
@@ -195,7 +195,7 @@ def around_mask(lge: Lge, wall: Wall, setting: Setting) -> tuple[Ints, Floats]:
     best = int(np.argmax(shares))
     if shares[best] < _LEAST_ON_WALL:
         raise TwinError(
-            f"it misses the heart: {100 * shares[best]:.0f}% of its scar lies on the twin's LV wall. A mask of the scar "
+            f"it misses the heart: {100 * shares[best]:.0f}% of its scar lies on the twin's LV wall. A mask of scar "
             "alone must be in the heart's frame. Label the myocardium too, so that it can be registered."
         )
     return np.where(scar, WALL, painted[best]).astype(np.uint8), frames[best]
