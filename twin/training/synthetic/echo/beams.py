@@ -16,6 +16,7 @@ _SIDE_LOBES = 0.035, 4.0  # their amplitude and their width, against the main lo
 _WAVELENGTH = 0.55  # mm, at 2.8 MHz
 _SCATTERER_GAP = 1.4  # mm
 _FLOW_STEP = 4.0  # mm
+_CROWDED = 0.4  # scatterers in less than this share of their first volume echo no louder
 
 
 def bell(size: int, width: Floats | float) -> Floats:
@@ -131,6 +132,10 @@ class Scatterers:
         moved = self._rest + self._spread((tissue - self._tissue).T) / (self._density + 5e-4)
         echoes = np.zeros(self._beams.shape, np.complex64)
         flow = np.concatenate([moved, self.texture[None]], dtype=np.float32)
+        # A cavity that closes squeezes its scatterers together, where in life the blood among the trabeculae leaves.
+        (a, b, c), (d, e, f), (g, h, i) = (np.gradient(axis, _FLOW_STEP) for axis in flow[:3])
+        room = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+        flow[3] *= np.sqrt(np.minimum(abs(room) / _CROWDED, 1))
         scatter(echoes, self._places, self._strengths, flow, self._carrier)
         return np.multiply(np.moveaxis(echoes[..., None].view(np.float32), -1, 0), self._scale, order="C")
 
