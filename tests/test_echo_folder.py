@@ -66,16 +66,17 @@ def test_masks_give_the_true_meshes_and_the_image_gives_their_turn(scan, folder)
     assert lv_axes(example.meshes[0])[0] @ lv_axes(true[0])[0] > np.cos(np.radians(15))
 
 
-def test_the_fit_finds_the_volumes_of_cut_ellipsoids_with_holes_and_specks():
+@pytest.mark.parametrize("sizes", [((22, 44), (31, 50)), ((28, 34), (48, 42))], ids=["slender", "squat"])
+def test_the_fit_finds_the_volumes_of_cut_ellipsoids_with_holes_and_specks(sizes):
     affine, random = np.eye(4), np.random.default_rng(0)
     affine[:3, :3] = Rotation.random(rng=2).as_matrix() * (1.5, -1.7, 2)
     x, y, z = np.moveaxis((np.indices((80, 70, 60)).T - (40, 35, 30)) @ affine[:3, :3].T, -1, 0).transpose(0, 3, 2, 1)
-    inner, outer = (((x**2 + y**2) / a**2 + (z / c) ** 2 < 1) & (z < 20) for a, c in ((22, 44), (31, 50)))
+    inner, outer = (((x**2 + y**2) / a**2 + (z / c) ** 2 < 1) & (z < 20) for a, c in sizes)
     labels = np.select([inner, outer], [7, 3])
     labels[random.random(labels.shape) < 0.001] = 0
     labels[1, 1, 1] = 7
     mesh = fit_masks(in_roles(labels[None])[0], affine)
-    small, large = (np.pi * a**2 * (2 * c / 3 + 20 - 20**3 / (3 * c**2)) / 1000 for a, c in ((22, 44), (31, 50)))
+    small, large = (np.pi * a**2 * (2 * c / 3 + 20 - 20**3 / (3 * c**2)) / 1000 for a, c in sizes)
     assert cavity_volume(mesh) == pytest.approx(small, rel=0.01)
     assert wall_volume(mesh) == pytest.approx(large - small, rel=0.015)
 

@@ -42,7 +42,7 @@ def fit_masks(labels: NDArray[np.uint8], affine: Floats, lateral: Floats | None 
     base, normal = _basal_plane(cavity, whole, affine)
     origins, rays = _rays(_in_mm(np.argwhere(cavity), affine), base, normal, lateral, _voxel(affine))
     reach = np.linalg.norm(_in_mm(np.argwhere(whole), affine) - base, axis=1).max()
-    steps = np.arange(_STEP / 2, 0.6 * reach, _STEP)
+    steps = np.arange(_STEP / 2, reach, _STEP)
     samples = _in_mm(origins[..., None, :] + steps[:, None] * rays[..., None, :], np.linalg.inv(affine)).T
     # The length of a ray inside a mask is true to a small part of a voxel, and a stray hole hardly changes it.
     inner, outer = (
