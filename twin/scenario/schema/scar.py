@@ -76,7 +76,7 @@ class Prediction(Section):
 
     weights: File | None = None
     """A network from `twin train scar`, in place of the shipped one."""
-    threshold: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    threshold: Annotated[Number, Field(ge=0.001, le=0.999)] | None = None
     """The probability from which a place counts as scar; the network's own when absent."""
 
 
