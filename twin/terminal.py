@@ -12,7 +12,17 @@ from rich.console import Console
 from rich.table import Table
 
 from twin.progress import Progress
-from twin.variables import CAVITY_MEASURES, HEADLINE, SCAR_MEASURES, STRAINS, VARIABLES, recording_name, verdict
+from twin.variables import (
+    CAVITY_MEASURES,
+    HEADLINE,
+    SCAR_MEASURES,
+    STRAINS,
+    VARIABLES,
+    heading,
+    recording_name,
+    scar_differences,
+    verdict,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -69,6 +79,7 @@ def print_twin(built: "xr.Dataset") -> None:
         _print_motion(built)
     if (built.scar_mass + built.border_zone_mass).any():
         _print_measures(built, SCAR_MEASURES)
+        _print_scar_differences(built)
     print_notes(built.attrs["notes"].splitlines())
 
 
@@ -94,13 +105,29 @@ def _print_motion(data: "xr.Dataset") -> None:
 
 
 def _print_measures(data: "xr.Dataset", titles: Mapping[str, str]) -> None:
-    _print_table(data, {f"{title} ({VARIABLES[name].unit})": (data[name], ".0f") for name, title in titles.items()})
+    _print_table(data, {heading(name, title): (data[name], ".0f") for name, title in titles.items()})
+
+
+def _print_scar_differences(data: "xr.Dataset") -> None:
+    """Of the cases whose scar is not the reference's."""
+    if "scar_dice" not in data:
+        return
+    reference = data.sel(case=data.attrs["reference_case"])
+    differing = data.isel(case=(data.scar_mass != reference.scar_mass).values)
+    if differing.sizes["case"]:
+        print(f"\nAgainst {data.attrs['reference_case']}:")
+        columns = {
+            heading(name, title): (differing[name], f"z.{digits}f")
+            for name, (title, digits) in scar_differences(data).items()
+        }
+        _print_table(differing, columns)
 
 
 def print_result(result: "xr.Dataset") -> None:
     if "frame" in result.dims:
         _print_motion(result)
     _print_measures(result, HEADLINE)
+    _print_scar_differences(result)
     for case in result.case.values if "search_rank" in result else ():
         ranked = result.sel(case=case)
         if (ranked.search_rank == 1).any():

@@ -13,17 +13,18 @@ import xarray as xr
 from twin.anatomy.segments import SEGMENTS
 from twin.anatomy.sources import without_dicom_path
 from twin.dataset.anatomy import anatomy_values
-from twin.dataset.cases import case_values, remarks, scar_values
+from twin.dataset.cases import case_values, remarks
 from twin.dataset.clinical import compared, recorded_values, verdicts
 from twin.dataset.ensemble import ensemble_values, findings_of, fitted_values
 from twin.dataset.layout import stack, time_axis, variable
 from twin.dataset.motion import motion_coordinates, motion_values
-from twin.ecg.leads import ELECTRODES, LEADS
+from twin.dataset.scar import Scars, caveats, credits
+from twin.ecg.leads import ELECTRODES, INDEPENDENT, LEADS
 from twin.ecg.measures import angle_between, correlations
 from twin.inputs import Inputs, Patient
 from twin.io.results import FORMAT_VERSION
 from twin.scar.tissue import Tissue
-from twin.scenario.study import Study, label
+from twin.scenario.study import Case, Study, label
 from twin.simulation import Outcome
 from twin.studies.calibration.calibrated import Calibrated
 from twin.studies.search import Findings
@@ -31,8 +32,10 @@ from twin.studies.search import Findings
 
 def assemble_twin(study: Study, patient: Patient, tissues: Iterable[Tissue]) -> xr.Dataset:
     """The anatomy, its motion and each case's scar."""
-    scars = [scar_values(patient.heart, tissue) for tissue in tissues]
-    return _dataset(study, patient, {name: np.array([scar[name] for scar in scars]) for name in scars[0]}, {})
+    scars = Scars(study, patient.heart)
+    values = _stacked(map(scars.values, tissues), len(study.cases))
+    built = _dataset(study, patient, values | scars.across_cases(values), {})
+    return built.assign_attrs(reference_case=study.cases[study.reference].name)
 
 
 def assemble(
@@ -43,16 +46,16 @@ def assemble(
     calibrated: Calibrated | None,
 ) -> xr.Dataset:
     """Each case has one outcome, and then one for each further member of the ensemble."""
-    heart, notes = inputs.heart, list(inputs.notes)
-    by_case: dict[str, dict[int, Any]] = defaultdict(dict)
-    for index, (case, members) in enumerate(zip(study.cases, outcomes, strict=True)):
+    heart, notes, scars = inputs.heart, list(inputs.notes), Scars(study, inputs.heart)
+
+    def row(case: Case, members: list[Outcome]) -> dict[str, Any]:
+        notes.extend(remarks(case.name, members[0]))
         found = case_values(heart, inputs.lead_fields[case.settings.electrodes, case.settings.torso], members[0])
-        found |= compared(inputs, members) | (ensemble_values(heart, members) if len(members) > 1 else {})
-        for name, value in found.items():
-            by_case[name][index] = value
-        notes += remarks(case.name, members[0])
-    values = {name: stack(by_case[name], len(study.cases)) for name in by_case}
-    values |= _differences(values, study.reference)
+        found |= scars.values(members[0].tissue) | compared(inputs, members)
+        return found | (ensemble_values(heart, members) if len(members) > 1 else {})
+
+    values = _stacked((row(*pair) for pair in zip(study.cases, outcomes, strict=True)), len(study.cases))
+    values |= scars.across_cases(values) | _differences(values, values.pop("muscle"), study.reference)
     coordinates: dict[str, Any] = {
         "lead": list(LEADS),
         "electrode": list(ELECTRODES),
@@ -92,18 +95,37 @@ def _dataset(study: Study, patient: Patient, values: dict[str, np.ndarray], coor
         "software": f"cardiac-twin {version('cardiac-twin')}",
         "scenario": json.dumps(without_dicom_path(study).resolved()),
         "input_hashes": json.dumps(patient.hashes),
-        "weights": motion.drawing.weights if motion else "{}",
+        "weights": credits(motion.drawing.weights if motion else "{}", patient.scars.values()),
         "anatomy": next(iter(patient.hashes)) if motion or heart.file.files else "synthetic reference heart",
-        "notes": "\n".join(dict.fromkeys(patient.notes)),
+        "notes": "\n".join(dict.fromkeys([*patient.notes, *caveats(patient.scars.values())])),
     }
     return xr.Dataset({name: variable(name, value) for name, value in values.items()}, coordinates, attributes)
 
 
-def _differences(values: dict[str, np.ndarray], reference: int) -> dict[str, np.ndarray]:
+def _stacked(rows: Iterable[dict[str, Any]], cases: int) -> dict[str, np.ndarray]:
+    by_case: dict[str, dict[int, Any]] = defaultdict(dict)
+    for index, row in enumerate(rows):
+        for name, value in row.items():
+            by_case[name][index] = value
+    return {name: stack(by_case[name], cases) for name in by_case}
+
+
+def _differences(values: dict[str, np.ndarray], muscle: np.ndarray, reference: int) -> dict[str, np.ndarray]:
+    """`muscle` is the (case, node) volume that was activated."""
     names = ("activation_time", "repolarization_time", "qrs_duration", "qrs_area", "qt_interval")
-    return {f"{name}_change": values[name] - values[name][reference] for name in names} | {
+    changes, ecg = {f"{name}_change": values[name] - values[name][reference] for name in names}, values["ecg"]
+    squares, size = (np.nanmean(volts**2, axis=-1) for volts in (ecg - ecg[reference], ecg[reference] + 0 * ecg))
+    delays, own = [], muscle[reference].astype(np.float32)
+    for change, other in zip(changes["activation_time_change"], muscle, strict=True):
+        shared = np.minimum(own, other)
+        delays.append(np.nansum(np.abs(change) * shared) / (np.nansum(shared) or np.nan))
+    return changes | {
+        "activation_difference": np.array(delays),
+        "ecg_rms_difference": np.sqrt(squares),
+        "ecg_relative_difference": 100
+        * np.sqrt(squares[:, INDEPENDENT].sum(axis=1) / size[:, INDEPENDENT].sum(axis=1)),
         "qrs_axis_change": angle_between(values["qrs_axis"], values["qrs_axis"][reference]),
-        "ecg_correlation": correlations(values["ecg"], values["ecg"][reference]),
+        "ecg_correlation": correlations(ecg, ecg[reference]),
     }
 
 

@@ -6,14 +6,12 @@ import numpy as np
 
 from twin.anatomy.heart import Heart
 from twin.anatomy.lead_fields import LeadField
-from twin.anatomy.segments import SEGMENTS
-from twin.dataset.layout import in_file_order
+from twin.dataset.layout import in_file_order, segment_means
 from twin.physiology.activation import Activation
 from twin.physiology.synchrony import synchrony
-from twin.scar.tissue import Class, Tissue
 from twin.simulation import Outcome
 from twin.variables import ECG_MEASURES
-from twin_solvers.arrays import Floats, Ints, finite_or_nan
+from twin_solvers.arrays import finite_or_nan
 
 _LATE_POTENTIALS = 40  # ms
 
@@ -29,12 +27,12 @@ def case_values(heart: Heart, body: LeadField, outcome: Outcome) -> dict[str, An
     }
     return (
         {name: in_file_order(heart, values) for name, values in by_node.items()}
-        | {f"segment_{name}": _segment_means(heart.node_segments, values, muscle) for name, values in by_node.items()}
+        | {f"segment_{name}": segment_means(heart.node_segments, values, muscle) for name, values in by_node.items()}
         | {name: getattr(outcome.measures[-1], name) for name in ECG_MEASURES}
-        | scar_values(heart, outcome.tissue)
         | synchrony(heart, last.times, outcome.muscle)
         | (_train_values(heart, outcome) if len(outcome.beats) > 1 else {})
         | {
+            "muscle": in_file_order(heart, muscle).astype(np.float16),  # only to weigh the differences
             "qrs_onset": last.start + outcome.measures[-1].qrs_onset,
             "ecg": outcome.ecg.astype(np.float32),
             "electrode_position": body.electrodes,
@@ -46,16 +44,6 @@ def case_values(heart: Heart, body: LeadField, outcome: Outcome) -> dict[str, An
         | ({"vm": in_file_order(heart, outcome.vm)} if outcome.vm is not None else {})
         | (_pacing_values(heart, last) if last.pacing else {})
     )
-
-
-def scar_values(heart: Heart, tissue: Tissue) -> dict[str, Any]:
-    return {
-        "tissue": tissue.classes[heart.volume.file_order],
-        "scar_burden": tissue.burden(heart),
-        "scar_mass": tissue.mass(heart, Class.CORE),
-        "border_zone_mass": tissue.mass(heart, Class.BORDER_ZONE),
-        "segment_scar": _segment_means(heart.cell_segments, 100 * (tissue.classes == Class.CORE), heart.volume.volumes),
-    }
 
 
 def _pacing_values(heart: Heart, beat: Activation) -> dict[str, np.ndarray]:
@@ -95,8 +83,3 @@ def remarks(case: str, outcome: Outcome) -> list[str]:
         if late > _LATE_POTENTIALS:
             remarks.append(f"activation goes on {late:.0f} ms after the measured QRS, which also makes QT unreliable.")
     return [f"{case}: {remark}" for remark in remarks]
-
-
-def _segment_means(segments: Ints, values: np.ndarray, weights: Floats) -> Floats:
-    sums, totals = (np.bincount(segments, x, len(SEGMENTS) + 1)[1:] for x in (np.nan_to_num(values) * weights, weights))
-    return sums / np.where(totals > 0, totals, np.nan)

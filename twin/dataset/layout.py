@@ -7,10 +7,12 @@ import numpy as np
 import xarray as xr
 
 from twin.anatomy.heart import Heart
+from twin.anatomy.segments import SEGMENTS
 from twin.anatomy.surfaces import Surface
 from twin.dataset.clinical import Quality
 from twin.scar.tissue import Class
 from twin.variables import VARIABLES
+from twin_solvers.arrays import Floats, Ints
 
 _FLAGS: dict[str, type[IntEnum]] = {
     "surface": Surface,
@@ -39,6 +41,11 @@ def in_file_order(heart: Heart, values: np.ndarray, outside: float = np.nan) -> 
     ordered = values.astype(np.float32 if np.isnan(outside) else np.int8)[heart.volume.node_of]
     ordered[heart.volume.node_of < 0] = outside
     return ordered
+
+
+def segment_means(segments: Ints, values: np.ndarray, weights: Floats) -> Floats:
+    sums, totals = (np.bincount(segments, x, len(SEGMENTS) + 1)[1:] for x in (np.nan_to_num(values) * weights, weights))
+    return sums / np.where(totals > 0, totals, np.nan)
 
 
 def stack(by_case: dict[int, Any], cases: int) -> np.ndarray:

@@ -80,6 +80,11 @@ BEATS = {
     "qt_interval_change": Variable("case", "ms", "Difference from the reference case"),
     "qrs_axis_change": Variable("case", "°", "Difference from the reference case"),
     "ecg_correlation": Variable("case lead", "", "Correlation with the reference case's ECG"),
+    "ecg_rms_difference": Variable("case lead", "mV", "RMS difference from the reference case's ECG"),
+    "ecg_relative_difference": Variable("case", "%", "That, over I, II and V1-V6, beside the reference's RMS"),
+    "activation_difference": Variable(
+        "case", "ms", "Mean size of `activation_time_change`, over the muscle that both cases activate"
+    ),
     "clinical_ecg": Variable("recording lead clinical_time", "mV", "The recorded beat; time 0 is its QRS onset"),
     "clinical_case": Variable("recording case", "", "1 where the recording belongs beside the case"),
     "clinical_heart_rate": Variable("recording", "1/min", "Heart rate of a recorded strip; NaN for one beat"),
