@@ -43,6 +43,12 @@ def test_report_works_offline_in_a_browser(tmp_path, result):
         page.on("pageerror", problems.append)
         page.on("request", lambda request: requests.append(request.url))
         page.goto((tmp_path / "report.html").as_uri())
+        assert page.inner_text("#scar-measures tbody th") == NAME
+        page.uncheck("#scar-ecg [value=case-1]")
+        page.check("#scar-vm [value=section]")
+        assert [page.locator(f"#scar-ecg polyline.case-{i}:visible").count() for i in (0, 1)] == [12, 0]
+        assert [page.locator(f"#scar-vm .{kind}:visible").count() for kind in ("outside", "section")] == [0, 4]
+        page.locator("#case-0").scroll_into_view_if_needed()
         page.wait_for_selector("#case-0 canvas")
         shown = "document.querySelector('#case-0 .scene').data"
         assert page.evaluate(f"{shown}[0].cmax") == pytest.approx(

@@ -1,6 +1,7 @@
 """The AHA bull's-eye: the LV seen from its apex, anterior wall up and septum to the left. Its radius is 100."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from plotly.colors import sample_colorscale, unlabel_rgb
@@ -28,15 +29,19 @@ def sectors(values: Floats, low: float, high: float, scale: str) -> list[Sector]
     fills = colours(values, low, high, scale)
     result = []
     for segment, value, fill in zip(SEGMENTS, values, fills, strict=True):
-        (apical, basal), (start, end) = extent(segment)
-        turns = np.linspace(start, end, round(48 * (end - start)) + 1)
-        corners = [_position(_RADII[basal], turn) for turn in turns]
-        corners += [_position(_RADII[apical], turn) for turn in turns[::-1] if apical]
-        outline = "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in corners) + "Z"
-        middle = _position((_RADII[apical] + _RADII[basal]) / 2 if apical else 0, (start + end) / 2)
         ink = "#000" if np.dot(unlabel_rgb(fill), (0.3, 0.59, 0.11)) > 125 else "#fff"
-        result.append(Sector(segment, outline, *middle, float(value), fill, ink))
+        result.append(Sector(segment, *shape(segment), float(value), fill, ink))
     return result
+
+
+@cache
+def shape(segment: int) -> tuple[str, float, float]:
+    """A segment's outline as an SVG path, and its middle."""
+    (apical, basal), (start, end) = extent(segment)
+    turns = np.linspace(start, end, round(48 * (end - start)) + 1)
+    corners = [*_placed(_RADII[basal], turns), *_placed(_RADII[apical], turns[::-1] if apical else turns[:0])]
+    x, y = _placed((_RADII[apical] + _RADII[basal]) / 2 if apical else 0, (start + end) / 2).round(1)
+    return "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in corners) + "Z", x, y
 
 
 def colours(values: Floats, low: float, high: float, scale: str) -> list[str]:
@@ -44,11 +49,11 @@ def colours(values: Floats, low: float, high: float, scale: str) -> list[str]:
     return [NO_VALUE if np.isnan(value) else fill for value, fill in zip(values, fills, strict=True)]
 
 
-def spot(apicobasal: float, rotational: float) -> tuple[float, float]:
-    """Where a point of the LV is drawn."""
-    return _position(float(np.interp(apicobasal, list(_RADII), list(_RADII.values()))), rotational)
+def spot(apicobasal: Floats | float, rotational: Floats | float) -> Floats:
+    """(..., 2) where points of the LV are drawn."""
+    return _placed(np.interp(apicobasal, list(_RADII), list(_RADII.values())), rotational).round(1)
 
 
-def _position(radius: float, rotational: float) -> tuple[float, float]:
-    angle = 2 * np.pi * rotational - 2 * np.pi / 3  # the posterior junction lies at seven o'clock
-    return round(radius * np.cos(angle), 1), round(-radius * np.sin(angle), 1)
+def _placed(radius: Floats | float, rotational: Floats | float) -> Floats:
+    angle = 2 * np.pi * np.asarray(rotational) - 2 * np.pi / 3  # the posterior junction lies at seven o'clock
+    return np.stack([radius * np.cos(angle), -radius * np.sin(angle)], axis=-1)

@@ -1,6 +1,7 @@
 """Fill the report's template from a result."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,9 @@ from twin.ecg.leads import INDEPENDENT
 from twin.report import bullseye, clinical, paper
 from twin.report.maps import surface_data
 from twin.report.motion import THICKNESS_COLOURS, motion_panel
+from twin.report.scar import scar_panel
 from twin.report.search import search_panel
+from twin.scar.maps import ScarMap
 from twin.variables import HEADLINE, SCAR_MEASURES, VARIABLES
 
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ _COLOURS = {
 _COLUMNS = HEADLINE | {"scar_mass": "Core", "qrs_duration_change": "Δ QRS"}
 
 
-def write_report(result: xr.Dataset, path: Path, motion: "Motion | None" = None) -> None:
+def write_report(result: xr.Dataset, path: Path, motion: "Motion | None" = None, scars: Iterable[ScarMap] = ()) -> None:
     drawn = range(min(result.sizes["case"], MOST_CASES))
     scenario = json.loads(result.attrs["scenario"])
     recordings = [
@@ -47,6 +50,7 @@ def write_report(result: xr.Dataset, path: Path, motion: "Motion | None" = None)
         motion,
         _COLUMNS,
         drawn,
+        scar=scar_panel(result, motion, scars),
         likeness=result.ecg_correlation.isel(lead=INDEPENDENT).mean("lead").values,
         recordings=recordings,
         leads=result.lead.values,
@@ -61,12 +65,15 @@ def write_report(result: xr.Dataset, path: Path, motion: "Motion | None" = None)
     path.write_text(page, "utf-8")
 
 
-def write_twin_report(built: xr.Dataset, path: Path, motion: "Motion | None" = None) -> None:
+def write_twin_report(
+    built: xr.Dataset, path: Path, motion: "Motion | None" = None, scars: Iterable[ScarMap] = ()
+) -> None:
     """Without a scar the cases look alike, so one is drawn."""
     scarred = bool(built.tissue.any())
     drawn = range(min(built.sizes["case"], MOST_CASES if scarred else 1))
     cases = [(built.case.values[index], _scar_sectors(built.isel(case=index))) for index in drawn]
-    path.write_text(_page("twin.html", built, motion, SCAR_MEASURES, drawn, cases=cases, scarred=scarred), "utf-8")
+    content = {"cases": cases, "scarred": scarred, "scar": scar_panel(built, motion, scars)}
+    path.write_text(_page("twin.html", built, motion, SCAR_MEASURES, drawn, **content), "utf-8")
 
 
 def _page(
