@@ -37,14 +37,14 @@ def measure_lge(
     """The scar of an LGE, on `atlas().lv` for a scanned heart and on the endocardium's nodes for any other.
 
     The file names in `keys` are not read. With a MovingHeart, give the `contours` that it was fitted to: they say
-    which frame it is in, and an LGE without world geometry is placed by them if it is on their grid.
+    whether it is in LPS, and an LGE without world geometry is placed by them if it is on their grid.
     """
     moving = heart if isinstance(heart, MovingHeart) else heart.motion.surface if heart.motion else None
     if isinstance(heart, Heart):
         contours, is_generic = heart.motion.drawing.contours if heart.motion else None, not (moving or heart.file.files)
         setting = Setting(heart.patient_frame, contours, moving.shifts if moving else None, is_generic)
     else:
-        setting = Setting("lps" if contours and contours.in_patient_frame else None, contours, heart.shifts)
+        setting = Setting("lps" if not contours or contours.in_patient_frame else None, contours, heart.shifts)
     files = [[labels], [] if not image else [image] if is_nifti(image) else dicom_files(image)]
     shape = moving or (heart.boundary, heart.frame)  # type: ignore[union-attr]
     inputs = list(map(joint_hash, files)), keys.origin.model_copy(update={"lge": None, "image": None}), shape, setting

@@ -15,7 +15,7 @@ from twin.scar.lge.reading import Lge
 from twin.scar.lge.slab import Slab
 from twin.scar.lge.wall import Wall
 from twin.scenario.schema import Scar
-from twin_solvers.arrays import Floats, Ints, reject, unit
+from twin_solvers.arrays import Floats, Ints, Mask, reject, unit
 
 MAX_OFFSET, MAX_TURN = 30.0, 35.0  # mm and degrees, between the LV in a header and the twin's
 _NEAR_WALL, _LEAST_ON_WALL = 3.0, 0.7  # mm, and the share of a bare mask that must be so near
@@ -48,7 +48,9 @@ def by_header(lge: Lge, slab: Slab, wall: Wall, setting: Setting) -> Slab | None
         return None
     misses = np.array([_miss(candidate, wall) for candidate in candidates])
     best = int(np.argmin((misses / (MAX_OFFSET, MAX_TURN)).max(axis=1)))
-    if (misses[best] <= (MAX_OFFSET, MAX_TURN)).all():
+    fitting = (misses <= (MAX_OFFSET, MAX_TURN)).all(axis=1)
+    _check_one_frame(fitting)
+    if fitting.any():
         return candidates[best]
     if setting.contours and not setting.frame and not _on_scan_grid(lge, setting):
         return None
@@ -56,6 +58,14 @@ def by_header(lge: Lge, slab: Slab, wall: Wall, setting: Setting) -> Slab | None
         f"it misses the heart: by its header its LV is {misses[best, 0]:.0f} mm from the twin's, and turned by "
         f"{misses[best, 1]:.0f}°. Check that they are one patient's. If from two scans, set scar.align: shape."
     )
+
+
+def _check_one_frame(fitting: Mask) -> None:
+    if fitting.sum() > 1:
+        raise TwinError(
+            "it lies on the heart both if that is in LPS and if it is in RAS, half a turn apart. Set anatomy.frame: "
+            "ras if the heart's coordinates are those of the NIfTI affine, or lps if they are DICOM's."
+        )
 
 
 def _frames(lge: Lge, setting: Setting) -> list[Floats]:
@@ -193,6 +203,7 @@ def around_mask(lge: Lge, wall: Wall, setting: Setting) -> tuple[Ints, Floats]:
     reach = [2 * int(_NEAR_WALL / size) + 1 for size in volume.spacing]
     shares = [ndimage.maximum_filter(roles == WALL, reach)[scar].mean() for roles in painted]
     best = int(np.argmax(shares))
+    _check_one_frame(np.array(shares) > max(_LEAST_ON_WALL, shares[best] - 0.1))
     if shares[best] < _LEAST_ON_WALL:
         raise TwinError(
             f"it misses the heart: {100 * shares[best]:.0f}% of its scar lies on the twin's LV wall. A mask of scar "

@@ -124,11 +124,7 @@ def positions_in_twin(slab: Slab, wall: Wall, phase: float) -> Floats:
         faces, feet = surface.nearest(inner, points)
         corners = wall.inner.faces[faces]
         if (roles == LV).any():
-            sides = (roles != LV, roles >= WALL)
-            to_lv, to_edge = (
-                ndimage.distance_transform_edt(s, slab.spacing)[muscle] - slab.spacing.min() / 2 for s in sides
-            )
-            depths = to_lv / (to_lv + to_edge)
+            depths = slab.depths[index][muscle]
         else:
             thickness = np.linalg.norm(wall.outer.at(phase) - inner, axis=1)[corners].mean(axis=1)
             depths = np.minimum(np.linalg.norm(points - feet, axis=1) / thickness, 1)

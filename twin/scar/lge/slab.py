@@ -1,6 +1,7 @@
 """An LGE as short-axis slices from base to apex, which registration moves."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Slab:
         apical = first.normal * np.sign((last.origin - first.origin) @ first.normal)
         return np.array([unit(first.across), np.cross(apical, unit(first.across)), apical])
 
-    @property
+    @cached_property
     def centres(self) -> Floats:
         """(slice, 3) of the cavity. At the apex the wall's serves; a crescent of wall at the base takes the next."""
         hollow = np.flatnonzero((self.roles == LV).any(axis=(1, 2)))
@@ -50,6 +51,19 @@ class Slab:
         pixels = [np.argwhere(self.roles[n] == (LV if n in hollow else WALL)).mean(axis=0) for n in sources]
         found = [self.planes[n].points(pixel) for n, pixel in zip(sources, pixels, strict=True)]
         return np.array([plane.points(plane.pixels(centre)) for plane, centre in zip(self.planes, found, strict=True)])
+
+    @cached_property
+    def depths(self) -> Floats:
+        """(slice, row, column) 0 at the cavity to 1 outside; NaN off the wall and on a slice without a cavity."""
+        depths = np.full(self.roles.shape, np.nan, np.float32)
+        for depth, roles in zip(depths, self.roles, strict=True):
+            if LV in roles:
+                box = bounds(roles >= WALL, 1)
+                muscle, sides = roles[box] == WALL, (roles[box] != LV, roles[box] >= WALL)
+                distances = [ndimage.distance_transform_edt(side, self.spacing)[muscle] for side in sides]
+                to_cavity, to_edge = np.array(distances) - self.spacing.min() / 2
+                depth[box][muscle] = to_cavity / (to_cavity + to_edge)
+        return depths
 
     def outlines(self) -> tuple[Floats, Ints, Ints]:
         """(point, 3) mm, and each point's Border and slice. A slice without a cavity has no sure outline."""

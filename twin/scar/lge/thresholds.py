@@ -1,7 +1,8 @@
 """Scar as bright muscle, by full width at half maximum or by standard deviations above remote muscle.
 
 A threshold alone finds scar in every image: in noise, in the rind that shares its voxels with blood or fat, and on the
-end slices, which graze fat and the outflow tract. So bright muscle counts only if it is joined to a sure patch.
+end slices, which graze fat and the outflow tract. So bright muscle counts only if it is joined to a sure patch:
+one that is clearly bright, of some size, on neither end slice, and not in the outer wall, where fat gets outlined too.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ HALF, GREY = 0.5, 0.35  # of the way from remote muscle to the scar's peak
 GREY_DEVIATIONS = 2.0
 SMALLEST = 10.0  # mm²; less is a speck
 _SURE_AREA, _SURE_DEVIATIONS, _SURE_OF_BLOOD = 20.0, 3.0, 0.6  # mm², and how far above its slice's remote muscle
+_LONE_AREA = 50.0  # mm² that a sure patch needs if the next slices have none beside it
+_FAT_DEPTH = 0.6  # of the wall
 _RIND = 1.2  # mm, and at least a pixel
 _GREY_REACH = 5.0  # mm from the core
 _SECTORS, _REMOTE_SECTORS = 24, 8
@@ -41,8 +44,8 @@ def threshold(slab: Slab, method: str) -> Ints:
     levels = _levels(slab, inside, sectors)
     smooth = _smoothed(image, inside, slab.spacing)
     bright = smooth - levels.remote > max(_SURE_DEVIATIONS * levels.deviation, _SURE_OF_BLOOD * levels.blood)
-    sure = _larger_than(bright & inside, _SURE_AREA / slab.spacing.prod())
-    sure[[0, -1]] = False
+    inner = inside & ~(slab.depths > _FAT_DEPTH)
+    sure = _sure(bright & inner, sectors, slab.planes[0].pixel_area)
     if not sure.any():
         return np.zeros(wall.shape, np.int8)
     # A slice may be scarred all round, and then its darkest part is not remote.
@@ -56,9 +59,10 @@ def threshold(slab: Slab, method: str) -> Ints:
     def brighter(level: float) -> Mask:
         return ndimage.binary_dilation(inside & (above > level), TOUCHING[None], rind) & wall & (above > level)
 
-    core = _joined(_larger_than(brighter(high), SMALLEST / slab.spacing.prod()), sure, sectors)
-    core = np.array([_with_no_reflow(*pair) for pair in zip(core, slab.roles, strict=True)])
+    core = _holding(_larger_than(brighter(high), SMALLEST / slab.planes[0].pixel_area), inner)
+    core = _joined(core, sure, sectors)
     near = ndimage.binary_dilation(core, TOUCHING[None], round(_GREY_REACH / slab.spacing.mean()), brighter(low))
+    core = np.array([_with_no_reflow(*parts) for parts in zip(core, near, slab.roles, strict=True)])
     return np.select([core, near], [Class.CORE, Class.BORDER_ZONE]).astype(np.int8)
 
 
@@ -103,22 +107,39 @@ def _larger_than(mask: Mask, pixels: float) -> Mask:
     return mask & (np.bincount(pieces.ravel()) >= pixels)[pieces]
 
 
-def _joined(mask: Mask, sure: Mask, sectors: Ints) -> Mask:
-    """The pieces that hold a sure patch, or lie for the most part beside such a piece in the next slice."""
+def _holding(mask: Mask, marks: Mask, share: float = 0.0) -> Mask:
+    """The pieces of which more than a share is marked."""
     pieces = _pieces(mask)
-    numbers, cells = pieces[mask], (np.nonzero(mask)[0] + 1, sectors[mask])
-    kept, sizes = np.bincount(numbers, sure[mask], pieces.max() + 1) > 0, np.bincount(numbers, minlength=1)
-    for _ in mask:
-        held = np.zeros((len(mask) + 2, _SECTORS), bool)
-        held[cells[0][kept[numbers]], cells[1][kept[numbers]]] = True
-        beside = np.roll(held, 1, axis=0) | np.roll(held, -1, axis=0)
-        kept |= np.bincount(numbers, beside[cells], len(kept)) > 0.3 * sizes
-    return mask & kept[pieces]
+    numbers, count = pieces[mask], pieces.max() + 1
+    return (np.bincount(numbers, marks[mask], count) > share * np.bincount(numbers, minlength=count))[pieces]
 
 
-def _with_no_reflow(core: Mask, roles: Ints) -> Mask:
-    """Dark muscle that the core encloses, alone or against the cavity. Inside a ring of mid-wall scar it is alive."""
-    pieces = ndimage.label(filled(core | (roles == LV)) & ~core & (roles == WALL))[0]
+def _beside(mask: Mask, sectors: Ints) -> Mask:
+    """Where the slice above or below has some of a mask in the same sector."""
+    held, slices = np.zeros((len(mask) + 2, _SECTORS), bool), np.arange(len(mask))[:, None, None]
+    held[np.nonzero(mask)[0] + 1, sectors[mask]] = True
+    return (held[:-2] | held[2:])[slices, sectors]
+
+
+def _sure(bright: Mask, sectors: Ints, pixel_area: float) -> Mask:
+    patches = _larger_than(bright, _SURE_AREA / pixel_area)
+    patches[[0, -1]] = False
+    return _holding(patches, _beside(patches, sectors)) | _larger_than(patches, _LONE_AREA / pixel_area)
+
+
+def _joined(mask: Mask, sure: Mask, sectors: Ints) -> Mask:
+    """The pieces that hold a sure patch, or lie beside such a piece in the next slice, and so on."""
+    kept = _holding(mask, sure)
+    while (more := _holding(mask & ~kept, _beside(kept, sectors), 0.3)).any():
+        kept |= more
+    return kept
+
+
+def _with_no_reflow(core: Mask, enhanced: Mask, roles: Ints) -> Mask:
+    """Dark muscle at the core that scar encloses, alone or against the cavity. In a ring of mid-wall scar it lives."""
+    pieces, count = ndimage.label(filled(enhanced | (roles == LV)) & ~enhanced & (roles == WALL))
     lining = ndimage.binary_dilation(roles == LV) & (roles == WALL)
-    narrow = np.bincount(pieces[lining], minlength=pieces.max() + 1) < lining.sum() / 3 + 1
-    return core | ((pieces > 0) & narrow[pieces])
+    narrow = np.bincount(pieces[lining], minlength=count + 1) < lining.sum() / 3 + 1
+    at_core = np.bincount(pieces[ndimage.binary_dilation(core, TOUCHING)], minlength=count + 1) > 0
+    dark = (pieces > 0) & (narrow & at_core)[pieces]
+    return core | dark | (enhanced & ndimage.binary_dilation(dark))
