@@ -8,7 +8,7 @@ from scipy import ndimage
 from twin.errors import TwinError
 from twin.io.dicom_headers import Image, read_headers
 from twin.io.dicom_loops import PARALLEL
-from twin.io.dicom_study import _decode
+from twin.io.dicom_study import decode
 from twin.io.nifti import Volume
 from twin.io.slices import Slice
 from twin.progress import silent
@@ -25,7 +25,7 @@ def read_dicom_series(path: Path, grid: Volume, wanted: Mask) -> Floats:
     for index, one in enumerate(grid.slices()):
         if wanted[index]:
             image = _under(one, images, min(grid.spacing[0] / 3, 2.0))
-            decoded = _decode([image])
+            decoded = decode([image])
             if not decoded:
                 raise TwinError(f"the image of {one.name} cannot be decoded. Export the series again.")
             places = image.plane.pixels(one.plane.points(pixels)).transpose(2, 0, 1)

@@ -108,7 +108,7 @@ def _read_slices(
     pixels: dict[Image, Floats] = {}
     files = grouped((image for loop in names for image in loop.images), lambda image: image.file)
     for images in counted(files, "Reading the cine images", len(files), progress):
-        pixels |= _decode(images)
+        pixels |= decode(images)
     slices = {}
     for loop, name in names.items():
         phases, count = loop.phases(usual)
@@ -122,7 +122,7 @@ def _read_slices(
     return slices
 
 
-def _decode(images: list[Image]) -> dict[Image, Floats]:
+def decode(images: list[Image]) -> dict[Image, Floats]:
     """The wanted frames of one file; none if it is damaged."""
     from pydicom.pixels import iter_pixels
 

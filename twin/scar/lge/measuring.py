@@ -27,7 +27,7 @@ from twin.scar.maps import LAYERS, OUTSIDE, Class, LgeSlice, ScarMap
 from twin.scenario.schema import Scar
 from twin_solvers.arrays import Floats
 
-NO_SCAR = "The LGE holds no scar, so the heart has none."
+_NO_SCAR = "no scar, so the heart has none"
 _LEAST_COVER = 0.95  # of the endocardium; less is noted
 
 
@@ -57,12 +57,20 @@ def _measure(lge: Lge, wall: Wall, moving: MovingHeart | None, setting: Setting,
     if lge.roles is None and lge.classes is not None and not lge.classes.any():
         nothing = np.zeros((len(wall.areas), LAYERS), np.int8)
         return ScarMap(
-            wall.inner.points[0], nothing.any(axis=1), nothing.mean(axis=1), notes=(NO_SCAR,), layers=nothing
+            wall.inner.points[0],
+            nothing.any(axis=1),
+            nothing.mean(axis=1),
+            notes=(f"The LGE holds {_NO_SCAR}.",),
+            layers=nothing,
         )
+    if lge.roles is None and (keys.align == "shape" or keys.rv_insertions):
+        raise TwinError("it marks only scar, so it has no shape to register. Label the myocardium too.")
     found = _in_own_frame(lge, wall, setting) if lge.roles is None else _registered(lge, wall, moving, setting, keys)
-    if lge.classes is None:
-        found = replace(found, slab=replace(found.slab, classes=threshold(found.slab, keys.threshold or "fwhm")))
-    return map_of(found, wall)
+    if lge.classes is not None:
+        return map_of(found, wall)
+    method = keys.threshold or "fwhm"
+    slab = replace(found.slab, classes=threshold(found.slab, method))
+    return map_of(replace(found, slab=slab), wall, method.upper().replace("SD", " SD"))
 
 
 def _in_own_frame(lge: Lge, wall: Wall, setting: Setting) -> Registration:
@@ -96,11 +104,11 @@ def _phase_of(points: Floats, wall: Wall) -> float:
     return float(np.vdot(points - start, motion) / np.vdot(motion, motion))
 
 
-def map_of(found: Registration, wall: Wall) -> ScarMap:
+def map_of(found: Registration, wall: Wall, method: str = "its labels") -> ScarMap:
     slab, notes = found.slab, list(found.notes)
     layers, covered = project(slab, wall, found.phase)
     core = np.count_nonzero(slab.classes == Class.CORE) * slab.planes[0].pixel_area * slab.gap / 1000
-    notes.append(f"The LGE's slices hold {core:.1f} ml of scar core." if slab.classes.any() else NO_SCAR)
+    notes.append(f"By {method}, the LGE holds {f'{core:.1f} ml of scar core' if slab.classes.any() else _NO_SCAR}.")
     if (cover := np.average(covered, weights=wall.areas)) < _LEAST_COVER:
         notes.append(f"The LGE covers {100 * cover:.0f}% of the LV's endocardium. The rest was taken to be healthy.")
     transmurality = (layers == Class.CORE).mean(axis=1)

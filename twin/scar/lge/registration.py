@@ -18,7 +18,7 @@ from twin_solvers.arrays import Floats, Mask, dot, reject, unit
 from twin_solvers.mesh import area_vectors
 from twin_solvers.proximity import MovingSurface
 
-MAX_RESIDUAL = 2.0  # mm
+MAX_RESIDUAL, MAX_RV_RESIDUAL = 2.0, 8.0  # mm
 _BREATHING = 4.0  # mm, the standard deviation of a slice's shift
 _PHASE, _PHASES = (0.2, 0.5), (-0.5, 1.2)  # the prior's mean and deviation, and the limits
 _DRAWING = 0.7  # mm by which one border is drawn further out on LGE than on cine
@@ -34,6 +34,7 @@ class Registration:
     slab: Slab  # in the heart's frame
     phase: float  # 0 at end diastole and 1 at end systole
     residual: float = 0.0  # mm, the mean distance of the LV's outlines from its surfaces
+    rv_residual: float = 0.0
     overlap: float = 1.0  # the share of those outlines that lie beside the twin's wall, and not beyond its base
     cost: float = 0.0
     notes: tuple[str, ...] = ()
@@ -67,6 +68,10 @@ def check(found: Registration) -> None:
     elif found.residual > MAX_RESIDUAL:
         cause = (
             f"its outlines stay {found.residual:.1f} mm from the twin's LV on average, and {MAX_RESIDUAL:g} is allowed"
+        )
+    elif found.rv_residual > MAX_RV_RESIDUAL:
+        cause = (
+            f"its RV stays {found.rv_residual:.0f} mm from the twin's on average, and {MAX_RV_RESIDUAL:g} is allowed"
         )
     else:
         return
@@ -108,8 +113,8 @@ def _descend(start: Start, targets: list[_Target]) -> Registration:
             break
     losses = scale**2 * np.log1p(np.where(used, residuals / scale, 1) ** 2) / errors**2
     cost, of_lv = start.handicap * (losses.sum() + (((state - prior) / spreads) ** 2).sum()), sheets < 2
-    residual = np.abs(distances[of_lv & used]).sum() / max((of_lv & used).sum(), 1)
-    return Registration(slab.moved(*pose()), state[_BEAT], residual, used[of_lv].mean(), cost, start.notes)
+    left, right = (np.abs(distances[side & used]).sum() / max((side & used).sum(), 1) for side in (of_lv, ~of_lv))
+    return Registration(slab.moved(*pose()), state[_BEAT], left, right, used[of_lv].mean(), cost, start.notes)
 
 
 def _measure(targets: list[_Target], points: Floats, sheets: np.ndarray, phase: float) -> tuple[np.ndarray, ...]:

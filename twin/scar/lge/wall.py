@@ -15,6 +15,7 @@ from twin_solvers.proximity import MovingSurface
 
 # A usual systole, for a heart that was seen in one phase: the shares that its cavity's radius and its length lose.
 _NARROWING, _SHORTENING = 0.3, 0.13
+_SWELLING = 1.14  # of a wall as it is drawn, since the trabeculae close up
 _SMOOTHINGS = 2  # of the normals, over neighbouring vertices
 
 
@@ -96,7 +97,7 @@ def _centroid(points: Floats, faces: Ints) -> Floats:
 
 
 def _contracting(wall: Wall) -> Wall:
-    """The base descends toward the apex and the cavity narrows, while the muscle keeps its volume."""
+    """The base descends toward the apex and the cavity narrows, and the wall thickens to match."""
     inner, outer = wall.inner.points[0], wall.outer.points[0]
     tip = ((outer - wall.centre) @ wall.apical).max()
 
@@ -110,6 +111,6 @@ def _contracting(wall: Wall) -> Wall:
         return replace(sheet, points=np.array([sheet.points[0], end]))
 
     cavity = np.minimum(radii(inner) / np.maximum(radii(outer), 1e-6), 1) ** 2
-    outside = 1 - np.sqrt(cavity * (1 - _NARROWING) ** 2 + (1 - cavity) / (1 - _SHORTENING))
+    outside = 1 - np.sqrt(cavity * (1 - _NARROWING) ** 2 + _SWELLING * (1 - cavity) / (1 - _SHORTENING))
     right = moved(wall.right, _NARROWING / 2) if wall.right else None
     return replace(wall, inner=moved(wall.inner, _NARROWING), outer=moved(wall.outer, outside), right=right)

@@ -71,7 +71,7 @@ def image_lge(
     places = (
         np.indices(shape[1:]).transpose(1, 2, 0) @ steps[1:] @ turn + (origins + through[:, None])[:, :, None, None]
     )
-    tissues = _tissues(points, patient.transmurality, places.reshape(-1, 3)).reshape(places.shape[:-1])
+    tissues = tissues_at(points, patient.transmurality, places.reshape(-1, 3)).reshape(places.shape[:-1])
     blood = random.uniform(0.6, 1.0)  # of the scar's brightness
     image = rendered(tissues, np.array([0.3, blood, 0.1, blood, 1.0, 0.15, 1.0]), random)
     axes = np.eye(3) if axes is None else axes
@@ -79,7 +79,8 @@ def image_lge(
     return SyntheticLge(image, _drawn(tissues, random), tissues, *geometry)
 
 
-def _tissues(points: Floats, transmurality: Floats, probes: Floats) -> Ints:
+def tissues_at(points: Floats, transmurality: Floats, probes: Floats) -> Ints:
+    """(probe,) in the template at (vertex, 3) points, with scar to an (LV vertex,) depth."""
     parts, tissues = atlas(), np.zeros(len(probes), np.uint8)
     boxed = np.flatnonzero(((probes > points.min(axis=0)) & (probes < points.max(axis=0))).all(axis=1))
     boxed = boxed[Sheet(points[None], parts.faces(Label.EPICARDIUM)).encloses(probes[boxed])]
