@@ -12,6 +12,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import pyvista as pv
 from scipy.spatial import KDTree
 
 import twin
@@ -131,12 +132,12 @@ def is_refused(*arguments):
     return False
 
 
-def emidec_volumes(labels):
+def emidec_volumes(labels, resolution=None):
     """ml of core: in the mask, and in the twin by the mask and by each threshold."""
     mask, image = nibabel.load(labels), labels.parents[1] / "Images" / labels.name
     cases = {"mask": {}} | {method: {"scar": {"image": image, "threshold": method}} for method in THRESHOLDS}
     anatomy, scar = ({key: labels, "convention": "emidec"} for key in ("labels", "lge"))
-    built = twin.build({"anatomy": anatomy, "scar": scar, "cases": cases})
+    built = twin.build({"anatomy": anatomy | {"resolution": resolution}, "scar": scar, "cases": cases})
     voxel = np.prod(mask.header["pixdim"][1:4]) / 1000
     return float(voxel * np.count_nonzero(np.asarray(mask.dataobj) >= 3)), *built.scar_mass.values / DENSITY
 
@@ -171,38 +172,31 @@ def acdc(_):
 
 def speed(folder):
     patient = draw_patient(FIRST_TEST_SEED, "infarct")
-    small, points = image_lge(patient), patient.at(np.zeros(1))[0]
-    shape, origin = (512, 512, 140), points.mean(axis=0) - (180, 180, 70)
-    places = (origin + np.indices(shape, np.float32).reshape(3, -1).T * (0.7, 0.7, 1)).astype(np.float32)
-    labels = tissues_at(points, patient.transmurality, places).reshape(shape)
-    affine = np.diag([-1.0, -1, 1, 1]) @ nibabel.affines.from_matvec(np.diag([0.7, 0.7, 1]), origin)
-    noise = np.random.default_rng(0).integers(0, 150, shape, np.int16)
-    nibabel.Nifti1Image(labels * (labels <= CORE), affine).to_filename(folder / "large.nii")
-    nibabel.Nifti1Image(noise + np.int16([300, 800, 100, 800, 1000, 100])[labels], affine).to_filename(
-        folder / "3d.nii"
-    )
-    inputs = {
-        " × ".join(map(str, small.labels.shape[::-1])): [
-            small.save(folder / name, voxels) for name, voxels in (("a.nii", small.labels), ("b.nii", small.image))
-        ],
-        "512 × 512 × 140": (folder / "large.nii", folder / "3d.nii"),
-    }
-    import pyvista as pv
-
+    points, small = patient.at(np.zeros(1))[0], image_lge(patient, 0.7)
     pv.PolyData.from_regular_faces(points, atlas().triangles).save(folder / "heart.ply")
-    rows = []
-    for resolution, (name, (file, image)) in zip((1.5, 0.8), inputs.items(), strict=True):
-        heart = build_heart(
-            load({"anatomy": {"surface": folder / "heart.ply", "resolution": resolution, "frame": "lps"}})
-        )
-        keys, times = Scar(lge="lge", convention=CONVENTION), [time.process_time()]
-        found = measure_lge(heart, file, keys)
+    heart = build_heart(load({"anatomy": {"surface": folder / "heart.ply", "frame": "lps"}}))
+    size, sides = np.array([0.7, 0.7, 1]), ((128, 128), (128, 128), (0, 0))
+    corner = (points.min(axis=0) + points.max(axis=0)) / 2 - size * (128, 128, 70)
+    places = corner + np.indices((256, 256, 140), np.int16).reshape(3, -1).T * size
+    labels = np.pad(tissues_at(points, patient.transmurality, places).reshape(256, 256, 140), sides)
+    image = np.int16([300, 800, 100, 800, 1000, 100])[labels] + np.random.default_rng(0).integers(
+        0, 150, labels.shape, np.int16
+    )
+    affine = np.diag([-1.0, -1, 1, 1]) @ nibabel.affines.from_matvec(np.diag(size), corner - size * (128, 128, 0))
+    for name, voxels in (("large", labels * (labels <= CORE)), ("large_image", image)):
+        nibabel.Nifti1Image(voxels, affine).to_filename(folder / f"{name}.nii")
+    small.save(folder / "small.nii", small.labels), small.save(folder / "small_image.nii", small.image)
+    scanned, keys, rows = scan(patient, 2).heart, Scar(lge="lge", convention=CONVENTION), []
+    for title, onto, name in (("scanned", scanned, "small"), ("mesh", heart, "small"), ("mesh", heart, "large")):
+        file, times = folder / f"{name}.nii", [time.process_time()]
+        found = measure_lge(onto, file, keys)
         times.append(time.process_time())
-        measure_lge(heart, file, keys.model_copy(update={"threshold": "fwhm"}), image)
+        measure_lge(onto, file, keys.model_copy(update={"threshold": "fwhm"}), folder / f"{name}_image.nii")
         times.append(time.process_time())
         classify(heart, keys, found)
-        rows.append((name, f"{len(heart.volume.tets):,}", *np.diff([*times, time.process_time()])))
-    print_table("CPU seconds", ("LGE", "Tetrahedra", "From labels", "From an image", "Classifying"), rows)
+        rows.append((" × ".join(map(str, nibabel.load(file).shape)), title, *np.diff([*times, time.process_time()])))
+    header = "LGE", "Heart", "From labels", "From an image", f"Classifying {len(heart.volume.tets):,} cells"
+    print_table("CPU seconds", header, rows)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from twin_solvers.mesh import cell_means
 __all__ = ["TERRITORIES", "Class", "Tissue", "classify"]
 
 TERRITORIES = {"anterior": (1, 2, 7, 8, 13, 14, 17), "inferior": (3, 4, 9, 10, 15), "lateral": (5, 6, 11, 12, 16)}
+_DETAIL = 2.0  # mm
 
 
 @dataclass(frozen=True)
@@ -77,15 +78,20 @@ def classify(heart: Heart, scar: Scar, found: ScarMap | None = None) -> Tissue:
 def _from_map(heart: Heart, found: ScarMap, transmurality: float | None) -> tuple[Mask, Mask]:
     """(cell,) core and border zone. Each cell takes the map's nearest vertices, at its own depth in the wall."""
     tets, volumes = heart.volume.tets, heart.volume.volumes
-    distances, nearest = KDTree(found.points).query(heart.volume.points, 3)
+    in_lv = heart.cell_segments > 0
+    nodes = np.flatnonzero(np.bincount(np.compress(in_lv, tets, axis=0).ravel()))
+    # A fine mesh has many more vertices than an image has detail, and they would slow the search.
+    kept = np.unique(np.floor(found.points / _DETAIL), axis=0, return_index=True)[1]
+    distances, nearest = KDTree(found.points[kept]).query(heart.volume.points[nodes], 3)
     nearness = 1 / (1e-3 + distances**2 - 0.9 * distances[:, :1] ** 2)  # along the wall, less the way through it
-    nearness /= nearness.sum(axis=1, keepdims=True)
+    nearest, nearness = kept[nearest], nearness / nearness.sum(axis=1, keepdims=True)
 
     def filled(layers: Floats) -> Mask:
         """The cells that hold as much as the (vertex, layer) shares do, however coarse the mesh."""
-        touched = layers.any(axis=1)[nearest].any(axis=1)
-        cells = np.flatnonzero(touched[tets].any(axis=1) & (heart.cell_segments > 0))
-        above = np.einsum("nk,nkl->nl", nearness, np.pad(layers.cumsum(axis=1), ((0, 0), (1, 0)))[nearest])
+        touched = np.flatnonzero(layers.any(axis=1)[nearest].any(axis=1))
+        above = np.zeros((len(heart.volume.points), layers.shape[1] + 1), np.float32)  # the sums down to each depth
+        above[nodes[touched], 1:] = np.einsum("nk,nkl->nl", nearness[touched], layers.cumsum(axis=1)[nearest[touched]])
+        cells = np.flatnonzero(in_lv & (cell_means(tets, above[:, -1].astype(float)) > 0))
         depths, count = heart.coordinates.depth[tets[cells]] * layers.shape[1], layers.shape[1]
         middle, half = depths.mean(axis=1), np.sqrt(3 / 5) * depths.std(axis=1)  # as a tetrahedron's volume spreads
         top = np.rint(middle - half).clip(0, count - 1).astype(int)[:, None]
