@@ -134,6 +134,14 @@ def test_a_labelled_border_zone_is_kept_and_no_other_is_grown(heart, saved):
     assert ml(heart, found, Class.BORDER_ZONE) == pytest.approx(VOXEL * (labels == 9).sum(), rel=0.2)
 
 
+def test_three_basal_slices_are_placed_by_their_header_and_speak_only_for_their_part(heart, saved):
+    labels = np.where(FULL == 1, 0, infarcted(FULL, depths=(-20, 10))).astype(np.uint8)
+    labels[5:] = 0  # these widen toward the apex
+    found = measured(heart, saved(labels))
+    depths = (found.points[found.scarred] - phantoms.CENTRE) @ phantoms.TO_APEX
+    assert depths.min() < -10 and 10 < depths.max() < 22 and "covers" in found.notes[-1]
+
+
 def test_storage_order_does_not_matter(heart, saved, folder):
     plain = measured(heart, saved(infarcted(LATER)))
     nibabel.load(folder / "lge.nii").as_reoriented([[2, -1], [0, 1], [1, -1]]).to_filename(folder / "turned.nii.gz")

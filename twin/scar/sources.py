@@ -7,10 +7,10 @@ from twin.anatomy.heart import Heart
 from twin.errors import TwinError, located
 from twin.io.dicom_headers import dicom_files
 from twin.io.hashes import hashes_by_name, joint_hash
+from twin.io.nifti import is_nifti
 from twin.progress import Progress
 from twin.scar.maps import ScarMap
 from twin.scenario.schema import Scar
-from twin.scenario.schema.scar import names_nifti
 from twin.scenario.study import Study
 
 
@@ -21,7 +21,7 @@ def scar_hashes(study: Study) -> dict[str, str]:
     for scar, place in _origins(study).items():
         weights = scar.predicted.weights if scar.predicted else None
         for key, name in (("lge", scar.lge), ("image", scar.image), ("predicted.weights", weights)):
-            if name and key == "image" and not names_nifti(name):
+            if name and key == "image" and not is_nifti(Path(name)):
                 with located(place, "scar.image"):
                     series[joint_hash(dicom_files(study.path(name)))] = None
             elif name:
@@ -72,4 +72,4 @@ def _origins(study: Study) -> dict[Scar, str]:
 
 def _about(place: str, key: str, name: str = "") -> AbstractContextManager[None]:
     """What may be a DICOM export is not named."""
-    return located(place, f"scar.{key}", name if key != "lge" or names_nifti(name) else "")
+    return located(place, f"scar.{key}", name if key != "lge" or is_nifti(Path(name)) else "")

@@ -88,7 +88,7 @@ def _from_map(heart: Heart, found: ScarMap, transmurality: float | None) -> tupl
 
     def filled(layers: Floats) -> Mask:
         """The cells that hold as much as the (vertex, layer) shares do, however coarse the mesh."""
-        touched = np.flatnonzero(layers.any(axis=1)[nearest].any(axis=1))
+        touched = np.flatnonzero(layers.sum(axis=1)[nearest].sum(axis=1))
         above = np.zeros((len(heart.volume.points), layers.shape[1] + 1), np.float32)  # the sums down to each depth
         above[nodes[touched], 1:] = np.einsum("nk,nkl->nl", nearness[touched], layers.cumsum(axis=1)[nearest[touched]])
         cells = np.flatnonzero(in_lv & (cell_means(tets, above[:, -1].astype(float)) > 0))

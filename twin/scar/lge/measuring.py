@@ -39,14 +39,15 @@ def measure_lge(
     The file names in `keys` are not read. With a MovingHeart, give the `contours` that it was fitted to: they say
     whether it is in LPS, and an LGE without world geometry is placed by them if it is on their grid.
     """
-    moving = heart if isinstance(heart, MovingHeart) else heart.motion.surface if heart.motion else None
     if isinstance(heart, Heart):
+        moving = heart.motion.surface if heart.motion else None
+        shape: object = moving or (heart.boundary, heart.frame)
         contours, is_generic = heart.motion.drawing.contours if heart.motion else None, not (moving or heart.file.files)
         setting = Setting(heart.patient_frame, contours, moving.shifts if moving else None, is_generic)
     else:
+        shape = moving = heart
         setting = Setting("lps" if not contours or contours.in_patient_frame else None, contours, heart.shifts)
     files = [[labels], [] if not image else [image] if is_nifti(image) else dicom_files(image)]
-    shape = moving or (heart.boundary, heart.frame)  # type: ignore[union-attr]
     inputs = list(map(joint_hash, files)), keys.origin.model_copy(update={"lge": None, "image": None}), shape, setting
     return cached(
         ScarMap, inputs, lambda: _measure(read_lge(labels, keys, image), wall_of(heart), moving, setting, keys)
@@ -55,14 +56,9 @@ def measure_lge(
 
 def _measure(lge: Lge, wall: Wall, moving: MovingHeart | None, setting: Setting, keys: Scar) -> ScarMap:
     if lge.roles is None and lge.classes is not None and not lge.classes.any():
-        nothing = np.zeros((len(wall.areas), LAYERS), np.int8)
-        return ScarMap(
-            wall.inner.points[0],
-            nothing.any(axis=1),
-            nothing.mean(axis=1),
-            notes=(f"The LGE holds {_NO_SCAR}.",),
-            layers=nothing,
-        )
+        points, notes = wall.inner.points[0], (f"The LGE holds {_NO_SCAR}.",)
+        layers = np.zeros((len(points), LAYERS), np.int8)
+        return ScarMap(points, np.zeros(len(points), bool), np.zeros(len(points)), notes=notes, layers=layers)
     if lge.roles is None and (keys.align == "shape" or keys.rv_insertions):
         raise TwinError("it marks only scar, so it has no shape to register. Label the myocardium too.")
     found = _in_own_frame(lge, wall, setting) if lge.roles is None else _registered(lge, wall, moving, setting, keys)

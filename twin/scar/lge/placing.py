@@ -46,12 +46,14 @@ def by_header(lge: Lge, slab: Slab, wall: Wall, setting: Setting) -> Slab | None
     candidates = [slab.moved(matrix, np.zeros(3)) for matrix in _frames(lge, setting)]
     if not candidates:
         return None
+    candidates += [candidate.upended() for candidate in candidates]  # a few slices may not show which end narrows
     misses = np.array([_miss(candidate, wall) for candidate in candidates])
-    best = int(np.argmin((misses / (MAX_OFFSET, MAX_TURN)).max(axis=1)))
-    fitting = (misses <= (MAX_OFFSET, MAX_TURN)).all(axis=1)
-    _check_one_frame(fitting)
-    if fitting.any():
-        return candidates[best]
+    excess = (misses / (MAX_OFFSET, MAX_TURN)).max(axis=1)
+    for fitting, slabs in zip(np.split(excess <= 1, 2), (candidates, candidates[len(excess) // 2 :]), strict=True):
+        _check_one_frame(fitting)
+        if fitting.any():
+            return slabs[int(np.argmax(fitting))]
+    best = int(np.argmin(excess))
     if setting.contours and not setting.frame and not _on_scan_grid(lge, setting):
         return None
     raise TwinError(
@@ -106,7 +108,9 @@ def _miss(slab: Slab, wall: Wall) -> tuple[float, float]:
 
 def _toward_rv(slab: Slab) -> Floats | None:
     parts = zip(slab.planes, slab.roles, slab.centres, strict=True)
-    offsets = np.concatenate([plane.points(np.argwhere(roles == RV)) - centre for plane, roles, centre in parts])
+    offsets = np.concatenate(
+        [plane.points(np.argwhere(roles == RV).astype(float)) - centre for plane, roles, centre in parts]
+    )
     return unit(offsets.mean(axis=0)) if len(offsets) * slab.planes[0].pixel_area > 300 else None
 
 
@@ -160,15 +164,10 @@ def by_shape(lge: Lge, slab: Slab, stack: Stack, wall: Wall, setting: Setting, k
             "its turn about the long axis cannot be known: its header does not place it on this heart, and no RV is "
             "labelled. Give scar.rv_insertions, label the RV, or build the heart from this file with anatomy.labels."
         )
+    middle = slab.centres.mean(axis=0)
     return [
-        Start(
-            slab.moved(matrix, wall.centre + height * wall.apical - slab.centres.mean(axis=0) @ matrix),
-            8,
-            roll,
-            12,
-            *rest,
-        )
-        for matrix, roll, *rest in ways
+        Start(slab.moved(matrix, wall.centre + height * wall.apical - middle @ matrix), 8, roll, 12, handicap, notes)
+        for matrix, roll, handicap, notes in ways
         for height in (0, 10)
     ]
 

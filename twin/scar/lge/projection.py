@@ -120,7 +120,7 @@ def positions_in_twin(slab: Slab, wall: Wall, phase: float) -> Floats:
     surface = MovingSurface(inner, wall.inner.faces)
     for index, (plane, roles) in enumerate(zip(slab.planes, slab.roles, strict=True)):
         muscle = roles == WALL
-        points = plane.points(np.argwhere(muscle))
+        points = plane.points(np.argwhere(muscle).astype(float))
         faces, feet = surface.nearest(inner, points)
         corners = wall.inner.faces[faces]
         if (roles == LV).any():

@@ -139,7 +139,7 @@ def _listed(values: Floats | tuple[int, ...]) -> str:
 def _read_image(path: Path, labels: Volume, labelled: Mask) -> Floats:
     """On the labels' grid."""
     if not is_nifti(path):
-        return read_dicom_series(path, labels, labelled.any(axis=(1, 2)))
+        return read_dicom_series(path, labels, np.count_nonzero(labelled, axis=(1, 2)) > 0)
     image = _one_phase(read_nifti(path))
     voxels, shape = image.voxels[0].astype(np.float32), labelled.shape
     if holds_labels(image.voxels) and np.ptp(voxels[labelled] if voxels.shape == shape else voxels) <= 32:

@@ -45,7 +45,7 @@ class _Target:
 
     def __init__(self, sheet: Sheet) -> None:
         self.sheet, self.surface = sheet, MovingSurface(sheet.points[0], sheet.faces)
-        self.at_rim = np.isin(sheet.faces, rim_of(sheet.faces)).any(axis=1)
+        self.at_rim = np.isin(sheet.faces, rim_of(sheet.faces)).sum(axis=1) > 0
 
     def measure(self, probes: Floats, phase: float) -> tuple[Floats, Floats, Floats, Mask]:
         """Each probe's normal and distance, the surface's motion along that, and whether it is within the rim."""
@@ -82,14 +82,15 @@ def check(found: Registration) -> None:
 
 def _descend(start: Start, targets: list[_Target]) -> Registration:
     slab = start.slab
-    points, borders, slices = (part[::2] for part in slab.outlines())
+    points, borders, slices = slab.outlines()
     sheets = np.array([_SHEETS[border] for border in borders])
-    points, slices, sheets = (part[sheets < len(targets)] for part in (points, slices, sheets))
+    chosen = np.flatnonzero(sheets < len(targets))[::2]
+    points, slices, sheets = points[chosen], slices[chosen], sheets[chosen]
     axes, centre, rows = slab.axes, slab.centres.mean(axis=0), np.arange(len(points))
     turns = np.radians([start.tilt, start.tilt, start.roll])
     spreads = np.r_[turns, 3 * [start.shift], _PHASE[1], 3 * [_DRAWING], 2 * len(slab.planes) * [_BREATHING]]
     prior = np.where(np.arange(len(spreads)) == _BEAT, _PHASE[0], 0.0)
-    state, errors = prior.copy(), np.take(_ERRORS, sheets)
+    state, errors = prior.copy(), np.array(_ERRORS)[sheets]
 
     def pose() -> tuple[Floats, Floats]:
         matrix = Rotation.from_rotvec(state[_TURN] @ axes).as_matrix().T

@@ -78,6 +78,11 @@ class Slab:
         counts = [len(piece) for piece in points]
         return np.concatenate(points), np.repeat(borders, counts), np.repeat(slices, counts)
 
+    def upended(self) -> "Slab":
+        """The same slices, with the other end as the base."""
+        image = None if self.image is None else self.image[::-1]
+        return Slab(self.names[::-1], self.planes[::-1], self.roles[::-1], self.classes[::-1], image, self.gap)
+
     def moved(self, matrix: Floats, offsets: Floats) -> "Slab":
         """Each point p goes to `p @ matrix + offset`, with one (3,) offset or one for each slice."""
         pairs = zip(self.planes, np.broadcast_to(offsets, (len(self.planes), 3)), strict=True)
@@ -100,9 +105,8 @@ def slab_of(lge: Lge, roles: Ints) -> tuple[Slab, Stack]:
     stack = Stack.of(roles[None], slices)
     order = np.arange(len(slices))[:: 1 if stack.slices[0] is slices[0] else -1]
     tidy = np.zeros_like(roles)
-    tidy[
-        (order, *(slice(start, start + size) for start, size in zip(stack.corner, stack.labels.shape[2:], strict=True)))
-    ] = stack.labels[0]
+    (top, left), (rows, columns) = stack.corner, stack.labels.shape[2:]
+    tidy[order, top : top + rows, left : left + columns] = stack.labels[0]
     order = order[(tidy[order] == WALL).any(axis=(1, 2))]
     around = bounds(tidy >= WALL, int(_SURROUNDINGS / min(slices[0].plane.spacing)))
     box = [slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(around, bounds(tidy > 0, 1), strict=True)]

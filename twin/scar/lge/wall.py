@@ -58,12 +58,13 @@ class Wall:
 
 def wall_of(heart: Heart | MovingHeart) -> Wall:
     """On the template's `atlas().lv` if the heart was scanned, else on the nodes of its endocardium."""
-    if isinstance(heart, Heart) and not heart.motion:
-        boundary = heart.boundary
-        return _wall(boundary.points[None], boundary.triangles, boundary.labels, boundary.has_rv, heart.frame.septal)
-    moving = heart if isinstance(heart, MovingHeart) else heart.motion.surface  # type: ignore[union-attr]
-    frames = list(dict.fromkeys([moving.end_diastole, moving.end_systole]))
-    return _wall(moving.points[frames], moving.triangles, moving.labels, moving.has_rv)
+    if isinstance(heart, MovingHeart):
+        frames = list(dict.fromkeys([heart.end_diastole, heart.end_systole]))
+        return _wall(heart.points[frames], heart.triangles, heart.labels, heart.has_rv)
+    if heart.motion:
+        return wall_of(heart.motion.surface)
+    boundary = heart.boundary
+    return _wall(boundary.points[None], boundary.triangles, boundary.labels, boundary.has_rv, heart.frame.septal)
 
 
 def _wall(points: Floats, triangles: Ints, labels: Ints, has_rv: bool, septal: Floats | None = None) -> Wall:

@@ -91,13 +91,11 @@ def _threshold(value: Any) -> str:
     return word
 
 
-def names_nifti(name: str) -> bool:
-    return name.lower().endswith((".nii", ".nii.gz"))
-
-
 def _unless_dicom(name: str, info: SerializationInfo) -> str:
     """A result never records such a path, since exports are often named after the patient."""
-    return info.context(name) if info.context else name if names_nifti(name) else "<DICOM series>"
+    if info.context:
+        return info.context(name)
+    return name if name.lower().endswith((".nii", ".nii.gz")) else "<DICOM series>"
 
 
 Voxel = tuple[Number, Number, Number]
