@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from twin.comparison import compare
     from twin.io.results import open_result, open_twin
     from twin.measuring import measure_ecg
-    from twin.networks import segment, train_segmenter
+    from twin.networks import evaluate, segment, train_echo, train_scar, train_segmenter
     from twin.pipeline import build, check, run
 
 __all__ = [
@@ -17,11 +17,14 @@ __all__ = [
     "build",
     "check",
     "compare",
+    "evaluate",
     "measure_ecg",
     "open_result",
     "open_twin",
     "run",
     "segment",
+    "train_echo",
+    "train_scar",
     "train_segmenter",
 ]
 
@@ -36,6 +39,9 @@ _MODULES = {
     "measure_ecg": "measuring",
     "segment": "networks",
     "train_segmenter": "networks",
+    "train_scar": "networks",
+    "train_echo": "networks",
+    "evaluate": "networks",
 }
 
 

@@ -12,7 +12,8 @@ from twin.errors import TwinError, located
 FORMAT_VERSION = 1
 RESULT, REPORT, CALIBRATED = "result.nc", "report.html", "calibrated.yaml"
 TWIN, TWIN_REPORT = "twin.nc", "twin.html"
-_REPORTS = {RESULT: REPORT, TWIN: TWIN_REPORT}
+EVALUATION, EVALUATION_REPORT = "evaluation.nc", "evaluation.html"
+_REPORTS = {RESULT: REPORT, TWIN: TWIN_REPORT, EVALUATION: EVALUATION_REPORT}
 
 
 def open_result(path: str | os.PathLike[str]) -> xr.Dataset:

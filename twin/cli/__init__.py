@@ -8,7 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import twin
-from twin.errors import TwinError, located
+from twin.cli import networks
+from twin.cli.options import Device, OnDevice, Settings, overrides_of
+from twin.errors import TwinError
 
 app = typer.Typer(
     help="Cardiac digital twins: a scenario file in, activation maps and 12-lead ECGs out.",
@@ -22,19 +24,6 @@ app = typer.Typer(
 Scenario = Annotated[Path, typer.Argument(help="A scenario YAML file.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="Folder for result.nc and report.html.")]
 Report = Annotated[bool, typer.Option(help="Write report.html.")]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in scar.transmurality=0.5. Can be repeated."),
-]
-
-
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-
-
-OnDevice = Annotated[Device, typer.Option(help="Where the networks run; auto is the GPU when there is one.")]
 
 
 @app.command()
@@ -58,7 +47,7 @@ def run(
 
     with terminal.progress() as progress:
         result = twin.run(
-            scenario, output, overrides=_overrides(settings), report=report, device=device.value, progress=progress
+            scenario, output, overrides=overrides_of(settings), report=report, device=device.value, progress=progress
         )
     from twin.io.results import CALIBRATED, REPORT, RESULT
 
@@ -80,7 +69,7 @@ def build(
 
     with terminal.progress() as progress:
         built = twin.build(
-            scenario, output, overrides=_overrides(settings), report=report, device=device.value, progress=progress
+            scenario, output, overrides=overrides_of(settings), report=report, device=device.value, progress=progress
         )
     from twin.io.results import TWIN, TWIN_REPORT
 
@@ -94,7 +83,7 @@ def check(scenario: Scenario, settings: Settings = None, device: OnDevice = Devi
     from twin import terminal
 
     with terminal.progress() as progress:
-        lines = twin.check(scenario, overrides=_overrides(settings), device=device.value, progress=progress)
+        lines = twin.check(scenario, overrides=overrides_of(settings), device=device.value, progress=progress)
     print(*lines, f"{scenario} is valid.", sep="\n")
 
 
@@ -152,74 +141,9 @@ def ecg(
         raise typer.Exit(1)
 
 
-@app.command()
-def segment(
-    image: Annotated[Path, typer.Argument(help="A 3D or 4D NIfTI short-axis stack.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The NIfTI file to write.")],
-    weights: Annotated[Path | None, typer.Option(help="From twin train segmenter; else the shipped ones.")] = None,
-    device: OnDevice = Device.auto,
-) -> None:
-    """Label cine MRI: 1 RV, 2 myocardium, 3 LV."""
-    from twin import terminal
-
-    with terminal.progress() as progress:
-        notes = twin.segment(image, output, weights=weights, device=device.value, progress=progress)
-    terminal.print_notes(notes)
-    print(f"Wrote {output}")
-
-
-train = typer.Typer(help="Train or fine-tune a network.", no_args_is_help=True, rich_markup_mode=None)
-app.add_typer(train, name="train")
-
-
-@train.command()
-def segmenter(
-    folder: Annotated[Path, typer.Argument(help="Labelled NIfTI stacks, laid out as for ACDC or nnU-Net.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="Folder for segmenter.safetensors.")],
-    start_from: Annotated[
-        str | None, typer.Option("--from", metavar="WEIGHTS", help="Fine-tune a weights file, or `shipped`.")
-    ] = None,
-    steps: Annotated[int | None, typer.Option(help="By default, a full training or a short fine-tuning.")] = None,
-    convention: Annotated[
-        str | None, typer.Option(help="As in acdc or '{lv: 1, myocardium: 2, rv: 3}'; else told from the anatomy.")
-    ] = None,
-    data_name: Annotated[str, typer.Option(help="How results will credit the data.")] = "labelled cine",
-    device: OnDevice = Device.auto,
-) -> None:
-    """Train the cine segmenter. After an interruption, the same command goes on."""
-    from twin import terminal
-    from twin.scenario.documents import parse
-
-    with located("--convention"):
-        numbering = parse(convention) if convention else None
-    with terminal.progress() as progress:
-        trained = twin.train_segmenter(
-            folder,
-            output,
-            start_from=start_from,
-            steps=steps,
-            convention=numbering,
-            data_name=data_name,
-            device=device.value,
-            progress=progress,
-        )
-    print(f"Trained on {trained['trained on']}.")
-    print(f"Dice on the patients left out: {trained.get('dice', 'none were, since they are under four')}.")
-    print(f"Wrote {trained['file']}. Use it as anatomy.weights, or with twin segment --weights.")
-
-
-def _overrides(settings: list[str] | None) -> dict[str, Any]:
-    from twin.scenario.documents import parse
-
-    overrides: dict[str, Any] = {}
-    for setting in settings or ():
-        key, equals, value = setting.partition("=")
-        with located(f"--set {key}"):
-            if not equals:
-                raise TwinError("there is no value. Write KEY=VALUE.")
-            overrides.pop(key.strip(), None)  # the last one counts, in its own turn
-            overrides[key.strip()] = parse(value)
-    return overrides
+app.command()(networks.segment)
+app.add_typer(networks.train, name="train")
+app.command()(networks.evaluate)
 
 
 def main() -> None:
