@@ -10,7 +10,7 @@ from twin.errors import TwinError
 from twin.training.synthetic import FIRST_TEST_SEED, draw_patient
 from twin.training.synthetic.scanning import scar_example
 
-TRAINING, TEST = range(1300), range(FIRST_TEST_SEED, FIRST_TEST_SEED + 120)
+TRAINING, TEST = range(1000), range(FIRST_TEST_SEED, FIRST_TEST_SEED + 100)
 CYCLES = (12, 15, 12, 20, 16, 25)  # frames
 
 

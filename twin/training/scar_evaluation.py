@@ -12,7 +12,7 @@ from twin.scar.endocardium import endocardium
 from twin.scar.prediction import ScarPredictor
 from twin.training.paired_scans import Cohort
 
-_UNITS = {"assd": "mm", "mesh_error": "mm", "shift": "%", "burden": "%"}
+_UNITS = {"assd": "mm", "error": "mm", "shift": "%", "burden": "%"}  # by the last word of a name
 
 
 def evaluate_scar(cohort: Cohort, predictor: ScarPredictor, progress: Progress = silent) -> xr.Dataset:
@@ -48,12 +48,13 @@ def evaluate_scar(cohort: Cohort, predictor: ScarPredictor, progress: Progress =
         {"weights": json.dumps({"scar": predictor.credits}), "left_out": "\n".join(cohort.left_out)},
     )
     for name, values in result.data_vars.items():
-        values.attrs |= {"units": unit for ending, unit in _UNITS.items() if str(name).endswith(ending)}
+        if unit := _UNITS.get(str(name).rpartition("_")[2]):
+            values.attrs["units"] = unit
     return result.assign_attrs(summary=json.dumps(summarise(result)))
 
 
 def summarise(scores: xr.Dataset) -> dict[str, str]:
-    """Named lines of text. Overlap and position are of the scans with a true scar, since the others have none to find."""
+    """Named lines of text. Overlap and position are of the scans with a true scar."""
     ill = scores.isel(scan=scores.true_burden.values > 0)
     spared = scores.burden.values[scores.true_burden.values == 0]
     lines = {
