@@ -1,7 +1,5 @@
 """A synthetic patient as a cine study shows it: sliced, outlined with errors, and fitted like any real one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
@@ -26,14 +24,11 @@ _SPECTRUM = np.array([1, 0.9, 0.8, 0.6, 0.45, 0.3]) / 1.75  # of an outline's er
 _ERROR = (0.5, 1.1)  # mm, from the most careful outliner to the least
 
 
-@dataclass(frozen=True)
-class Scanned:
-    heart: MovingHeart
-    truth: Floats  # (vertex, 3) mm, the patient's end diastole in the same frame
+def outline(patient: SyntheticPatient, frames: int) -> tuple[Contours, Floats]:
+    """The contours, and the patient's true (vertex, 3) end diastole in their frame.
 
-
-def scan(patient: SyntheticPatient, frames: int) -> Scanned:
-    """Two frames are end diastole and end systole. The patient's seed decides the errors."""
+    Two frames are end diastole and end systole. The patient's seed decides the errors.
+    """
     random = np.random.default_rng([patient.seed, frames])
     phases = np.array([0, patient.end_systole]) if frames == 2 else np.arange(frames) / frames
     gap, tilt = random.choice(_GAPS), Rotation.from_rotvec([*random.normal(0, 0.06, 2), 0]).as_matrix()
@@ -41,18 +36,22 @@ def scan(patient: SyntheticPatient, frames: int) -> Scanned:
     breaths = random.normal(0, random.uniform(0.3, 2.0), (99, 3)) * (1, 1, 0.4)
     exact = sliced(cycle, gap, frames > 2 and random.random() < 0.5, breaths)
     radius = np.hypot(*cycle[:, atlas().lv, :2].T).mean(axis=0)
-    return Scanned(fit_motion(outlined(exact, 1 - radius / radius[0], random)), cycle[0])
+    return _with_errors(exact, 1 - radius / radius[0], random), cycle[0]
 
 
 def scar_example(patient: SyntheticPatient, frames: int) -> Example:
-    """Each fitted vertex takes the scar of the true endocardium nearest to it."""
-    scanned, lv = scan(patient, frames), atlas().lv
-    heart = scanned.heart
-    depth = patient.transmurality[KDTree(scanned.truth[lv]).query(heart.points[heart.end_diastole, lv])[1]]
+    contours, truth = outline(patient, frames)
+    return labelled(fit_motion(contours), patient, truth)
+
+
+def labelled(heart: MovingHeart, patient: SyntheticPatient, truth: Floats) -> Example:
+    """Each fitted vertex takes the scar of the nearest place on the (vertex, 3) true endocardium."""
+    lv = atlas().lv
+    depth = patient.transmurality[KDTree(truth[lv]).query(heart.points[heart.end_diastole, lv])[1]]
     return Example.of(heart, depth > 0, depth, str(patient.seed), patient.kind.value)
 
 
-def outlined(exact: Contours, narrowing: Floats, random: np.random.Generator) -> Contours:
+def _with_errors(exact: Contours, narrowing: Floats, random: np.random.Generator) -> Contours:
     """The short axes go through pixel labels. `narrowing` is the (frame,) share that the LV has lost of its radius."""
     short = [number for number, view in enumerate(exact.views) if view == View.SHORT_AXIS]
     assert exact.origins is not None
