@@ -1,6 +1,6 @@
 """A moving heart with its known scar: what scar prediction learns from and is scored on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ class Example:
     def save(self, path: Path) -> None:
         partial = path.with_suffix(".partial")
         with partial.open("wb") as file:
-            np.savez(file, **vars(self) | {"points": self.points.astype(np.float32)})
+            np.savez(file, **vars(replace(self, points=self.points.astype(np.float32))))
         partial.replace(path)
 
     @classmethod
