@@ -12,18 +12,16 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from twin.anatomy.frame import posed
 from twin.ecg.leads import INDEPENDENT
 from twin.inputs import read_inputs
 from twin.progress import silent
 from twin.scar.maps import ScarMap
-from twin.scenario.schema import Axis
 from twin.scenario.study import load
 from twin.simulation import Simulator
 from twin.training.synthetic import FIRST_TEST_SEED, draw_patient
-from twin.training.synthetic.scanning import labelled, outline
+from twin.training.synthetic.scanning import Scanned, labelled
 from validation.common import print_table, rms
-from validation.image_keys import save_guide_points
+from validation.paired import save_contours
 from validation.scar_models import examples_in
 
 PATIENTS, FRAMES = 32, 12
@@ -39,15 +37,14 @@ def mean_scar(folder):
 
 def beats(patient, others, folder):
     """By case, the (8, time) ECG and the QRS duration on the twin of the patient's scan. `others` are scar depths."""
-    (contours, truth), axes = outline(patient, FRAMES), posed(Axis()).axes
-    file = save_guide_points(folder / "GPFile.txt", replace(contours, points=contours.points @ axes))
+    truth = save_contours(patient, FRAMES, folder / "contours")
     cases = {"healthy": {}, "predicted": {"scar": {"predicted": True}}}
     cases["predicted at 50%"] = {"scar": {"predicted": True, "transmurality": 0.5}}
-    study = load({"anatomy": {"contours": str(file)}, "cases": cases})
+    study = load({"anatomy": {"contours": str(folder / "contours")}, "cases": cases})
     inputs, predicted = read_inputs(study, silent), study.cases[1]
     simulator, origin = Simulator(inputs), predicted.settings.scar.origin
     outcomes = {case.name: simulator.simulate(case, maps=False) for case in study.cases}
-    true = labelled(inputs.heart.motion.surface, patient, truth @ axes).transmurality
+    true = labelled(Scanned(inputs.heart.motion.surface, truth), patient).transmurality
     for name, depth in (others | {"true": true}).items():
         scars = {origin: ScarMap(inputs.scars[origin].points, depth > 0, depth)}
         outcomes[name] = Simulator(replace(inputs, scars=scars)).simulate(predicted, maps=False)

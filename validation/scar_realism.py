@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from twin.anatomy.motion import fit_motion, measure_motion
+from twin.anatomy.motion import measure_motion
 from twin.anatomy.motion.atlas import atlas
 from twin.scar import metrics
 from twin.scar.endocardium import endocardium
 from twin.training.synthetic import draw_patient
-from twin.training.synthetic.scanning import labelled, outline
+from twin.training.synthetic.scanning import labelled, scan
 from validation.common import print_table
 
 PATIENTS = 60
@@ -47,10 +47,9 @@ def main():
     material, fitted = [], []
     for seed in range(PATIENTS):
         patient = draw_patient(seed, "infarct")
-        contours, truth = outline(patient, 2)
-        heart = fit_motion(contours)
-        fitted.append(by_segment(heart, labelled(heart, patient, truth).transmurality))
-        material.append(by_segment(replace(heart, points=patient.at([0, patient.end_systole])), patient.transmurality))
+        scanned, motion = scan(patient, 2), patient.at([0, patient.end_systole])
+        fitted.append(by_segment(scanned.heart, labelled(scanned, patient).transmurality))
+        material.append(by_segment(replace(scanned.heart, points=motion), patient.transmurality))
     published = {
         "AUC of circumferential strain for scarred segments": "0.89",
         "AUC of radial strain for segments over half scarred": "0.89",

@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from twin.report.page import environment
+from twin.report.templating import render
 from twin.scar import metrics
 from twin_solvers.arrays import Floats
 
@@ -21,8 +21,8 @@ _COLUMNS = {"true_burden": ("LGE burden (%)", 0), "burden": ("Predicted (%)", 0)
 def write_evaluation(scores: xr.Dataset, path: Path) -> None:
     ill = scores.isel(scan=scores.true_burden.values > 0)
     columns = _COLUMNS | {name: (title, 2) for name, title in metrics.NODE_MEASURES.items()}
-    page = environment().get_template("evaluation.html")
-    text = page.render(
+    text = render(
+        "evaluation.html",
         weights=json.loads(scores.attrs["weights"])["scar"],
         left_out=scores.attrs["left_out"].splitlines(),
         summary=json.loads(scores.attrs["summary"]),

@@ -1,5 +1,7 @@
 """A synthetic patient as a cine study shows it: sliced, outlined with errors, and fitted like any real one."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
@@ -24,6 +26,17 @@ _SPECTRUM = np.array([1, 0.9, 0.8, 0.6, 0.45, 0.3]) / 1.75  # of an outline's er
 _ERROR = (0.5, 1.1)  # mm, from the most careful outliner to the least
 
 
+@dataclass(frozen=True)
+class Scanned:
+    heart: MovingHeart
+    truth: Floats  # (vertex, 3) mm, the patient's end diastole in the same frame
+
+
+def scan(patient: SyntheticPatient, frames: int) -> Scanned:
+    contours, truth = outline(patient, frames)
+    return Scanned(fit_motion(contours), truth)
+
+
 def outline(patient: SyntheticPatient, frames: int) -> tuple[Contours, Floats]:
     """The contours, and the patient's true (vertex, 3) end diastole in their frame.
 
@@ -40,14 +53,13 @@ def outline(patient: SyntheticPatient, frames: int) -> tuple[Contours, Floats]:
 
 
 def scar_example(patient: SyntheticPatient, frames: int) -> Example:
-    contours, truth = outline(patient, frames)
-    return labelled(fit_motion(contours), patient, truth)
+    return labelled(scan(patient, frames), patient)
 
 
-def labelled(heart: MovingHeart, patient: SyntheticPatient, truth: Floats) -> Example:
-    """Each fitted vertex takes the scar of the nearest place on the (vertex, 3) true endocardium."""
-    lv = atlas().lv
-    depth = patient.transmurality[KDTree(truth[lv]).query(heart.points[heart.end_diastole, lv])[1]]
+def labelled(scanned: Scanned, patient: SyntheticPatient) -> Example:
+    """Each fitted vertex takes the scar of the nearest place on the true endocardium."""
+    heart, lv = scanned.heart, atlas().lv
+    depth = patient.transmurality[KDTree(scanned.truth[lv]).query(heart.points[heart.end_diastole, lv])[1]]
     return Example.of(heart, depth > 0, depth, str(patient.seed), patient.kind.value)
 
 
