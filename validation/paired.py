@@ -5,10 +5,30 @@ from dataclasses import replace
 import numpy as np
 
 from twin.anatomy.frame import posed
+from twin.io.contours import Border, View
 from twin.scenario.schema import Axis
 from twin.training.synthetic.lge import image_lge
 from twin.training.synthetic.scanning import outline
-from validation.image_keys import save_guide_points
+
+_GUIDE_NAMES = {
+    Border.LV_ENDOCARDIUM: "SAX_LV_ENDOCARDIAL",
+    Border.LV_EPICARDIUM: "SAX_LV_EPICARDIAL",
+    Border.RV_SEPTUM: "SAX_RV_SEPTUM",
+    Border.RV_ENDOCARDIUM: "SAX_RV_FREEWALL",
+}
+
+
+def save_guide_points(path, contours):
+    """The walls on the short axes, in biv-me's format."""
+    rows = [
+        f"{x:.3f}\t{y:.3f}\t{z:.3f}\t{_GUIDE_NAMES[border]}\t{index}\t1\t{frame}"
+        for (x, y, z), border, index, frame in zip(
+            contours.points, contours.border, contours.slice, contours.frame, strict=True
+        )
+        if border in _GUIDE_NAMES and contours.views[index] == View.SHORT_AXIS
+    ]
+    path.write_text("\n".join(["x\ty\tz\tcontour type\tsliceID\tweight\ttime frame", *rows]) + "\n")
+    return path
 
 
 def save_contours(patient, frames, folder):
