@@ -74,7 +74,9 @@ def run(
         if report:
             from twin.report.page import write_report
 
-            writers[results.REPORT] = lambda path: write_report(result, path, inputs.heart.motion)
+            writers[results.REPORT] = lambda path: write_report(
+                result, path, inputs.heart.motion, inputs.scars.values()
+            )
         results.publish(Path(output), writers)
     return result
 
@@ -101,7 +103,8 @@ def build(
 
     with _working_on(study):
         patient = read_patient(study, progress, device)
-        _check_size(len(study.cases) * len(patient.heart.volume.tets), "cases", "fewer cases")
+        size = len(patient.heart.volume.tets) + 4 * _scar_maps(study) * len(patient.heart.file.points)
+        _check_size(len(study.cases) * size, "cases", "fewer cases")
         in_heart = cache(patient.tissue)
 
         def tissue(case: Case) -> Tissue:
@@ -117,7 +120,9 @@ def build(
         if report:
             from twin.report.page import write_twin_report
 
-            writers[results.TWIN_REPORT] = lambda path: write_twin_report(built, path, patient.heart.motion)
+            writers[results.TWIN_REPORT] = lambda path: write_twin_report(
+                built, path, patient.heart.motion, patient.scars.values()
+            )
         results.publish(Path(output), writers)
     return built
 
@@ -161,10 +166,15 @@ def _read(study: Study, progress: Progress, device: str) -> tuple[Study, "Inputs
         longest / study.vm_step if study.vm_step else 0,
         max(r.beats + len(r.extrastimuli) for r, _ in rhythms),
     )
-    maps = 4 + beats + frames + fitted * (3 + study.shared.calibration.members)
+    maps = 4.5 + _scar_maps(study) + beats + frames + fitted * (3 + study.shared.calibration.members)
     size = len(study.cases) * (4 * maps * len(inputs.heart.file.points) + len(inputs.heart.volume.tets))
     _check_size(size, *(("solver.vm_step", "a longer step or fewer cases") if frames else ("cases", "fewer cases")))
     return study, inputs
+
+
+def _scar_maps(study: Study) -> int:
+    scars = [case.settings.scar for case in study.cases]
+    return any(scar.sources for scar in scars) + any(scar.predicted for scar in scars)
 
 
 def _check_size(size: float, key: str, remedy: str) -> None:

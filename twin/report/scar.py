@@ -60,6 +60,7 @@ def scar_panel(result: xr.Dataset, motion: "Motion | None", maps: Iterable[ScarM
         "besides": besides,
         "table": _table(result, list(besides), compares),
         "scarred": (data.scar_mass.values > 0).tolist(),
+        "inert": [not settings[name]["scar"]["core_speed"] for name in names],
         "predicted": bool((result.scar_source == "predicted").any()),
         "caveat": UNVALIDATED * (UNVALIDATED in result.attrs["notes"]),
         "colours": _colours(data, at),
@@ -73,6 +74,7 @@ def scar_panel(result: xr.Dataset, motion: "Motion | None", maps: Iterable[ScarM
         "ecg_differences": data.ecg_rms_difference.values if beats else None,
         "lge": scar_images.on_lge(data, slices) if slices else [],
         "cine": scar_images.on_cine(data, motion.drawing) if motion and motion.drawing.images else [],
+        "scan": "Echo" if "lv_mesh" in data else "Cine",
         "pixels": (views.PIXELS, scar_images.PIXELS),
     }
 
