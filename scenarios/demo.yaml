@@ -1,15 +1,18 @@
-# Five beats of the synthetic reference heart.
+# Does a twin with scar predicted from cine MRI behave like the twin with the scar of its LGE?
+# The patient is synthetic: the images were painted from a model heart with an anterior infarct.
 version: 1
+anatomy:
+  cine: demo-cine.nii.gz
+  resolution: 2 # mm; twice as quick as the default 1.5
+scar:
+  lge: demo-lge-labels.nii.gz
+  convention: {rv: 1, myocardium: 2, lv: 3, core: 4}
+  image: demo-lge.nii.gz
+  threshold: fwhm # finds the scar in the image; without this key, the labels' own scar is used
+reference: lge
 cases:
-  sinus: {}
-  lbbb:
-    conduction: {block: [left_bundle]}
-  rv_apex_paced:
-    conduction: {block: [av_node]}
-    pacing: [{site: rv_apex}]
-  biventricular:
-    conduction: {block: [left_bundle]}
-    pacing: [{site: biventricular}]
-    rhythm: {av_delay: 130}
-  anterior_infarct:
-    scar: {territory: anterior, transmurality: 1.0}
+  healthy: {scar: null}
+  lge_50: {scar: {transmurality: 0.5}}
+  lge: {} # as deep as the LGE shows it
+  predicted_50: {scar: {predicted: true, transmurality: 0.5}}
+  predicted: {scar: {predicted: true}} # as deep as the network expects it

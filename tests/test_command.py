@@ -41,7 +41,7 @@ def test_init_check_run_and_compare(tmp_path):
         (["run", "absent.yaml"], "absent.yaml"),
         (["demo", "--set", "scar.depth=1"], "scar.depth"),
         (["demo", "--set", "scar"], "KEY=VALUE"),
-        (["demo", "-o", "file", *QUICK], "file"),
+        (["run", examples.example("starter"), "-o", "file", *QUICK], "file"),
         (["compare", "file", "file"], "netCDF"),
         (["init", "--example", "demos"], "'demo'"),
     ],
@@ -60,8 +60,8 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize("path", sorted(examples.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_examples_run(path):
-    if path.stem == "mri":
-        pytest.skip("it needs images; test_build.py runs it")
+    if path.stem in ("mri", "demo"):
+        pytest.skip("it starts from images; test_build.py or test_demo.py runs it")
     assert twin.run(path, overrides={"anatomy.resolution": 3}).qrs_duration[:3].notnull().all()
 
 
@@ -78,7 +78,7 @@ def test_killed_run_leaves_the_earlier_result_whole(tmp_path, result):
     results.write_result(result, tmp_path / "result.nc")
     code = f"""
 import os, signal, twin, twin.report.page
-def die(result, path, motion):
+def die(result, path, *more):
     path.write_text("half a rep")
     os.kill(os.getpid(), signal.SIGKILL)
 twin.report.page.write_report = die

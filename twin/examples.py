@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from twin.errors import TwinError, located, suggest
 
 SCHEMA_FILE = "twin.schema.json"
+DEMO_CINE, DEMO_LGE, DEMO_LABELS = "demo-cine.nii.gz", "demo-lge.nii.gz", "demo-lge-labels.nii.gz"
 _HERE = Path(__file__).parent
 FOLDER = _HERE / "scenarios" if (_HERE / "scenarios").is_dir() else _HERE.parent / "scenarios"  # wheel or checkout
 
@@ -16,6 +18,13 @@ def example(name: str) -> Path:
     if name not in names:
         raise TwinError(f"there is no example '{name}'. {suggest(name, names)}")
     return FOLDER / f"{name}.yaml"
+
+
+def is_demo_patient(hashes: Mapping[str, str]) -> bool:
+    """Whether a result's input hashes start with the bundled cine's, under whatever name."""
+    from twin.io.hashes import file_hash
+
+    return next(iter(hashes.values()), None) == file_hash(FOLDER / DEMO_CINE)
 
 
 def start_from(name: str, destination: Path) -> Path:
@@ -29,7 +38,7 @@ def start_from(name: str, destination: Path) -> Path:
             raise TwinError("it exists already and was left alone. Name another file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_name(SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=1), "utf-8")
-        for source in FOLDER.glob(f"{name}.csv"):  # the example's recording
+        for source in (*FOLDER.glob(f"{name}.csv"), *FOLDER.glob(f"{name}-*.nii.gz")):  # its recording or images
             if not path.with_name(source.name).exists():
                 shutil.copyfile(source, path.with_name(source.name))
         path.write_text(text, "utf-8")

@@ -21,6 +21,7 @@ from twin.dataset.motion import motion_coordinates, motion_values
 from twin.dataset.scar import Scars, caveats, credits
 from twin.ecg.leads import ELECTRODES, INDEPENDENT, LEADS
 from twin.ecg.measures import angle_between, correlations
+from twin.examples import is_demo_patient
 from twin.inputs import Inputs, Patient
 from twin.io.results import FORMAT_VERSION
 from twin.scar.tissue import Tissue
@@ -28,6 +29,8 @@ from twin.scenario.study import Case, Study, label
 from twin.simulation import Outcome
 from twin.studies.calibration.calibrated import Calibrated
 from twin.studies.search import Findings
+
+_SYNTHETIC = "The patient is synthetic: the images were painted from a model heart. Real scar is harder to predict."
 
 
 def assemble_twin(study: Study, patient: Patient, tissues: Iterable[Tissue]) -> xr.Dataset:
@@ -99,6 +102,8 @@ def _dataset(study: Study, patient: Patient, values: dict[str, np.ndarray], coor
         "anatomy": next(iter(patient.hashes)) if motion or heart.file.files else "synthetic reference heart",
         "notes": "\n".join(dict.fromkeys([*patient.notes, *caveats(patient.scars.values())])),
     }
+    if motion and is_demo_patient(patient.hashes):
+        attributes |= {"anatomy": "synthetic demo patient", "notes": f"{_SYNTHETIC}\n{attributes['notes']}".strip()}
     return xr.Dataset({name: variable(name, value) for name, value in values.items()}, coordinates, attributes)
 
 
