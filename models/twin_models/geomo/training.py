@@ -86,7 +86,7 @@ def train(
         epoch = math.ceil(len(learning) / recipe.batch)
         steps = recipe.epochs * epoch
         batches = Batches(learning, mesh, recipe.batch, int(ensemble.frames), seed=fold)
-        with _quick_products(mesh.device):
+        with quick_products(mesh.device):
             optimise(
                 member,
                 lambda step: batch_loss(member, batches.at(step), mesh),  # noqa: B023
@@ -128,7 +128,7 @@ def _stopping(held: Sequence[LabelledWall], mesh: Mesh, every: int, patience: in
 
 
 @contextmanager
-def _quick_products(device: torch.device) -> Iterator[None]:
+def quick_products(device: torch.device) -> Iterator[None]:
     """Matrix products round to bfloat16 inside, on a CPU that has it. Their results stay float32 for the kernels."""
     with torch.backends.mkldnn.flags(
         enabled=True, allow_tf32=None, fp32_precision="bf16" if fast_dtype(device) == torch.bfloat16 else "none"
