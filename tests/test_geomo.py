@@ -90,9 +90,8 @@ def test_motion_descriptors_of_a_shrinking_heart():
     assert (since[1:, ..., 2] > 0).all()  # inward
 
 
-@pytest.mark.parametrize("reach", [1, 4])
-def test_the_fused_graph_convolution_is_torch_geometrics(reach):
-    ours, theirs, neighbours = GraphConvolution(5, 7), GCNConv(5, 7), mesh().neighbours[reach]
+def test_the_fused_graph_convolution_is_torch_geometrics():
+    ours, theirs, neighbours = GraphConvolution(5, 7), GCNConv(5, 7), mesh().neighbours
     torch.nn.init.normal_(ours.bias)
     theirs.load_state_dict(ours.state_dict())
     x = torch.randn(2, 3, neighbours.nodes, 5, requires_grad=True)

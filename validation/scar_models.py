@@ -32,8 +32,10 @@ from twin_models.geomo.network import GeoMoNet
 from twin_models.geomo.training import Recipe, fold_numbers, train
 from twin_models.weights import load_weights, save_weights
 from validation.common import print_table
+from validation.scar_cohort import write
 
-EPOCHS, FOLDS = 8, 8  # each model of the tables learns from all but the first fold
+EPOCHS, FOLDS = 5, 8  # each model of the tables learns from all but the first fold
+FURTHER_SEEDS = range(1000, 1300)  # training patients beyond the cohort's, scanned at ED and ES
 BASELINES = {
     "GAT": baselines.GAT,
     "PointNet++": baselines.PointNet2,
@@ -57,6 +59,11 @@ def mesh():
 
 def examples_in(folder):
     return [Example.load(file) for file in sorted(Path(folder).glob("*.npz"), key=lambda file: int(file.stem))]
+
+
+def training_examples(cohort):
+    write(cohort, [("train", seed, 2) for seed in FURTHER_SEEDS])
+    return examples_in(Path(cohort, "train"))
 
 
 def trained(name, scans, work):
@@ -95,7 +102,7 @@ def signs(wall):
     ratios = [values / values.median().clamp(min=0.02) for values in (thickening, systolic)]
     values = torch.stack([shortening, thickening, ratios[0], systolic, ratios[1]])[..., None]
     for _ in range(4):
-        values = mesh().neighbours[1].mix(values.contiguous()) / mesh().neighbours[1].mix(torch.ones_like(values))
+        values = mesh().neighbours.mix(values.contiguous()) / mesh().neighbours.mix(torch.ones_like(values))
     return values[..., 0]
 
 
@@ -104,7 +111,9 @@ def strain_and_thickness(scans):
     values = torch.stack([signs(scan.wall) for scan in scans], dim=1)
     scars = torch.tensor(np.array([scan.scarred for scan in scans]))
     limits = np.quantile(values.flatten(1), [0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7, 1], axis=1).T
-    strains, thicknesses = ([(sign, limit) for sign in kinds for limit in limits[sign]] for kinds in ((0, 1, 2), (3, 4)))
+    strains, thicknesses = (
+        [(sign, limit) for sign in kinds for limit in limits[sign]] for kinds in ((0, 1, 2), (3, 4))
+    )
 
     def below(values, rule):
         return (values[rule[0][0]] <= rule[0][1]) & (values[rule[1][0]] <= rule[1][1])
@@ -138,14 +147,16 @@ def node_table(title, results, reference):
         means = np.random.default_rng(0).choice(gains, (2000, len(gains))).mean(axis=1)
         measures = [spread(result[key][ill], 1 if key == "assd" else 3) for key in metrics.NODE_MEASURES]
         interval = "{:+.3f} to {:+.3f}".format(*np.percentile(means, [2.5, 97.5]))
-        rows.append([name, *measures, (result["burden"][ill] == 0).sum(), f"{result['burden'][~ill].mean():.2f}", interval])
+        rows.append(
+            [name, *measures, (result["burden"][ill] == 0).sum(), f"{result['burden'][~ill].mean():.2f}", interval]
+        )
     header = ["Method", *metrics.NODE_MEASURES.values(), "Missed", "Burden if no scar (%)", f"Dice less {reference}'s"]
     print_table(f"{title}: {ill.sum()} scarred and {(~ill).sum()} scar-free synthetic patients", header, rows)
 
 
 def tables(cohort, work):
     Path(work).mkdir(parents=True, exist_ok=True)
-    scans = [labelled_wall(example) for example in examples_in(Path(cohort, "train"))]
+    scans = [labelled_wall(example) for example in training_examples(cohort)]
     networks = {name: trained(name, scans, work) for name in NETWORKS}
     costs = [[name, sum(map(torch.numel, one.parameters())), seconds] for name, (one, seconds) in networks.items()]
     print_table(f"{EPOCHS} epochs of the same batches", ["Method", "Weights", "CPU-seconds"], costs)
@@ -219,7 +230,7 @@ def print_depths(predicted, true, found, dice):
 
 
 def weights(cohort, work):
-    print(train_scar(examples_in(Path(cohort, "train")), Path(work, SHIPPED_WEIGHTS.name), data_name="synthetic hearts"))
+    print(train_scar(training_examples(cohort), Path(work, SHIPPED_WEIGHTS.name), data_name="synthetic hearts"))
 
 
 if __name__ == "__main__":

@@ -71,8 +71,13 @@ def main(device="auto"):
         works[f"The {len(ensemble.members)} networks alone, {frames} frames"] = partial(ensemble.predict, wall, mesh)
         works[f"Training step, {frames} frames"] = training_step(deepcopy(ensemble.members[0]), scan, mesh)
     rows = [[name, *timed(work)] for name, work in works.items()]
-    rows += [["Importing torch", *import_time("torch", "sys")], ["Then torch-geometric", *import_time("torch_geometric.nn")]]
-    print_table(f"One case on the {mesh.device}, {torch.get_num_threads()} threads", ["Work", "Wall ms", "CPU ms"], rows)
+    rows += [
+        ["Importing torch", *import_time("torch", "sys")],
+        ["Then torch-geometric", *import_time("torch_geometric.nn")],
+    ]
+    print_table(
+        f"One case on the {mesh.device}, {torch.get_num_threads()} threads", ["Work", "Wall ms", "CPU ms"], rows
+    )
 
 
 if __name__ == "__main__":

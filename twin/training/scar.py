@@ -25,7 +25,7 @@ from twin_models.geomo.network import GeoMoNet
 from twin_models.geomo.training import Recipe, fold_numbers, train
 from twin_models.weights import load_weights, save_weights
 
-FOLDS, EPOCHS = 3, 80  # what made the shipped weights
+FOLDS, EPOCHS = 3, 28  # what made the shipped weights
 FINE_TUNING_RATE = 1e-3
 
 

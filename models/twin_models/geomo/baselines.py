@@ -8,8 +8,8 @@ from torch.nn import functional
 from torch_geometric.nn import GATConv
 
 from twin_models.geomo.features import Features, channels
-from twin_models.geomo.graph import REACHES, GraphConvolution, Mesh
-from twin_models.geomo.network import WIDTH, Answer, Head, ScarNetwork
+from twin_models.geomo.graph import GraphConvolution, Mesh
+from twin_models.geomo.network import DEPTH, WIDTH, Answer, Head, ScarNetwork
 
 _NEIGHBOURS = 16  # of a centroid, in PointNet++
 _CENTROIDS = (192, 48)
@@ -31,19 +31,19 @@ def _mlp(inputs: int) -> nn.Module:
 
 
 class GAT(ScarNetwork):
-    """Graph attention (Veličković et al. 2018), on the graphs of GeoMo-Net's expansion."""
+    """Graph attention (Veličković et al. 2018)."""
 
     def __init__(self, thickness: bool = True) -> None:
         super().__init__(thickness)
         self.first, self.norm, self.head = _mlp(3 * _inputs(thickness)), nn.LayerNorm(WIDTH), Head()
-        self.layers = nn.ModuleList(GATConv(WIDTH, WIDTH // 2, heads=2) for _ in REACHES)
+        self.layers = nn.ModuleList(GATConv(WIDTH, WIDTH // 2, heads=2) for _ in range(DEPTH))
 
     def forward(self, features: Features, mesh: Mesh) -> Answer:
         hidden = self.first(_timeless(features))
         cases, nodes = hidden.shape[:2]
         shifts = nodes * torch.arange(cases, device=mesh.device)[:, None]
-        for layer, reach in zip(self.layers, REACHES, strict=True):
-            edges = (mesh.neighbours[reach].pairs[:, None] + shifts).flatten(1)
+        edges = (mesh.neighbours.pairs[:, None] + shifts).flatten(1)
+        for layer in self.layers:
             hidden = hidden + functional.elu(layer(hidden.flatten(0, 1), edges)).view_as(hidden)
         return self.head(self.norm(hidden))
 
@@ -102,14 +102,14 @@ class STGCN(ScarNetwork):
     def __init__(self, thickness: bool = True) -> None:
         super().__init__(thickness)
         self.first, self.norm, self.head = nn.Linear(_inputs(thickness), WIDTH), nn.LayerNorm(WIDTH), Head()
-        self.roots = nn.ModuleList(nn.Linear(WIDTH, WIDTH, bias=False) for _ in REACHES)
-        self.spatial = nn.ModuleList(GraphConvolution(WIDTH, WIDTH) for _ in REACHES)
-        self.temporal = nn.ModuleList(nn.Conv2d(WIDTH, WIDTH, (3, 1), padding=(1, 0)) for _ in REACHES)
+        self.roots = nn.ModuleList(nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(DEPTH))
+        self.spatial = nn.ModuleList(GraphConvolution(WIDTH, WIDTH) for _ in range(DEPTH))
+        self.temporal = nn.ModuleList(nn.Conv2d(WIDTH, WIDTH, (3, 1), padding=(1, 0)) for _ in range(DEPTH))
 
     def forward(self, features: Features, mesh: Mesh) -> Answer:
         hidden = self.first(features.joined())
-        for root, spatial, temporal, reach in zip(self.roots, self.spatial, self.temporal, REACHES, strict=True):
-            mixed = (root(hidden) + spatial(hidden, mesh.neighbours[reach])).relu()
+        for root, spatial, temporal in zip(self.roots, self.spatial, self.temporal, strict=True):
+            mixed = (root(hidden) + spatial(hidden, mesh.neighbours)).relu()
             image = mixed.flatten(1, 2)[None].permute(0, 3, 1, 2)  # (1, channel, frame, node), channels last in memory
             hidden = (hidden + temporal(image).permute(0, 2, 3, 1).reshape(hidden.shape)).relu()
         return self.head(self.norm(hidden.mean(dim=0)))
@@ -124,11 +124,11 @@ class C2INet(ScarNetwork):
     def __init__(self, thickness: bool = True) -> None:
         super().__init__(thickness)
         self.first, self.norm, self.head = GraphConvolution(_inputs(thickness), WIDTH), nn.LayerNorm(WIDTH), Head()
-        self.layers = nn.ModuleList(GraphConvolution(WIDTH, WIDTH) for _ in REACHES)
+        self.layers = nn.ModuleList(GraphConvolution(WIDTH, WIDTH) for _ in range(DEPTH))
         self.temporal = nn.LSTM(WIDTH, WIDTH, num_layers=2)
 
     def forward(self, features: Features, mesh: Mesh) -> Answer:
-        hidden = self.first(features.joined(), mesh.neighbours[1]).relu()
-        for layer, reach in zip(self.layers, REACHES, strict=True):
-            hidden = hidden + layer(hidden, mesh.neighbours[reach]).relu()
+        hidden = self.first(features.joined(), mesh.neighbours).relu()
+        for layer in self.layers:
+            hidden = hidden + layer(hidden, mesh.neighbours).relu()
         return self.head(self.norm(self.temporal(hidden.flatten(1, 2))[0].mean(dim=0).view(hidden.shape[1:])))

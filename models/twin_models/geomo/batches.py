@@ -12,6 +12,7 @@ from twin_models.geomo.arrays import LabelledWall, Wall, at_times, cycle_times, 
 from twin_models.geomo.graph import Mesh
 
 _CYCLE_STEPS = (0.15, 0.7)  # their share, when no scan is a cycle and when all are
+_TAPERED = 0.25  # of hearts
 _BLOB = 11.0  # mm, the standard deviation of the bumps that make up smooth noise
 
 
@@ -42,6 +43,7 @@ class Batches:
         # Short-axis slices show the apex and the outflow tract badly.
         doubt = 1 + 1.5 * np.exp(-((level / 0.2) ** 2)) + 1.5 * np.exp(-(((1 - level) / 0.15) ** 2))
         self.bumps = (bumps / np.linalg.norm(bumps, axis=0) * doubt).astype(np.float32)
+        self.heights = level.astype(np.float32)
         self.profiles = np.cos(np.pi * np.arange(4)[:, None] * level).astype(np.float32)
 
     def at(self, step: int) -> Batch:
@@ -65,11 +67,14 @@ class Batches:
         moved, logs = wall.points - wall.points[0], np.log(wall.thickness.clip(min=0.5))
         course = np.linalg.norm(moved.reshape(len(moved), -1), axis=1)[:, None]
         course /= course.max() + 1e-6
-        fields = random.uniform(0.2, 1.2) * random.standard_normal((8, len(self.bumps)), np.float32) @ self.bumps
+        fields = random.uniform(0.2, 1.2) * random.standard_normal((9, len(self.bumps)), np.float32) @ self.bumps
         trends = random.standard_normal((2, len(self.profiles)), np.float32) @ self.profiles
         size, vigour, thickening = np.exp(random.normal(0, (0.05, 0.08, 0.12))).astype(np.float32)
         points = wall.points[0] + 0.6 * fields[:3].T + vigour * moved + 0.3 * course[..., None] * fields[3:6].T
         logs = logs[0] + vigour * thickening * (logs - logs[0]) + 0.035 * (fields[6] + course * fields[7])
         logs += 0.04 * (trends[0] + course * trends[1])
+        if random.random() < _TAPERED:  # long-axis views close the wall off at the valves, most of all in systole
+            rim = np.clip(1 - (1 - self.heights) / random.uniform(0.1, 0.3), 0, 1) * (1 + 0.2 * fields[8]).clip(0)
+            logs -= rim * (random.uniform(0, 0.3) + random.uniform(0, 0.9) * course)
         turn = Rotation.from_rotvec(random.normal(0, 0.02, 3)).as_matrix().astype(np.float32)
         return Wall((points - points.mean(axis=1, keepdims=True)) @ (size * turn), size * np.exp(logs))

@@ -50,10 +50,10 @@ def describe(points: Tensor, thickness: Tensor | None, mesh: Mesh) -> Features:
 def nodal_strain(points: Tensor, mesh: Mesh) -> Tensor:
     """(frame, case, node) the mean change in length of a node's edges since frame 0, as a share."""
     by_node = points.permute(2, 3, 0, 1).contiguous()
-    start, end = mesh.edges
+    start, end = mesh.neighbours.pairs
     lengths = (by_node.index_select(0, start) - by_node.index_select(0, end)).square().sum(dim=1).sqrt()
     strains = (lengths - lengths[:, :1]) / (lengths[:, :1] + 1e-6)
-    return torch.zeros_like(by_node[:, 0]).index_add_(0, start, strains).permute(1, 2, 0) / mesh.degrees
+    return torch.zeros_like(by_node[:, 0]).index_add_(0, start, strains).permute(1, 2, 0) / mesh.neighbours.degrees
 
 
 def _contrasts(values: Tensor, mesh: Mesh) -> tuple[Tensor, Tensor]:

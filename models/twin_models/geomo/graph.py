@@ -4,25 +4,26 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
-from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 from torch.nn import functional
 from torch_geometric.nn import GCNConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import to_undirected
 
 from twin_models.geomo.arrays import SEGMENTS, Endocardium
 from twin_models.template.rows import unit
 
-REACHES = (1, 2, 4, 8)  # edges
 _LEVELS = 10
 
 
 class Neighbours:
-    """An undirected graph with GCN's loops and weights, shared by any number of frames and cases."""
+    """The edges of a surface, with GCN's loops and weights, shared by any number of frames and cases."""
 
-    def __init__(self, linked: sparse.csr_array, device: torch.device) -> None:
-        self.nodes, self.pairs = linked.shape[0], torch.tensor(np.array(linked.nonzero()), device=device).long()
+    def __init__(self, faces: np.ndarray, device: torch.device) -> None:
+        sides = torch.tensor(np.array([faces.ravel(), np.roll(faces, 1, axis=1).ravel()]), device=device).long()
+        self.pairs = to_undirected(sides)  # (2, edge), each in both directions
+        self.degrees = self.pairs[0].bincount()
+        self.nodes = len(self.degrees)
         (rows, columns), weights = gcn_norm(self.pairs, num_nodes=self.nodes)
         order = rows.argsort(stable=True)
         self._columns, self._weights, self._counts = columns[order], weights[order], rows.bincount()
@@ -67,16 +68,8 @@ class Mesh:
     def __init__(self, endocardium: Endocardium, device: torch.device) -> None:
         self.endocardium, self.device = endocardium, device
         points, faces, level = endocardium.points, endocardium.faces, endocardium.longitudinal
-        sides = (np.ones(faces.size), (faces.ravel(), np.roll(faces, 1, axis=1).ravel()))
-        linked = sparse.csr_array(sides, shape=(len(points), len(points)))
-        linked = linked + linked.T
-        self.linked, axes = linked, _local_axes(endocardium)
-        self.neighbours = {1: Neighbours(linked, device)}
-        hops = shortest_path(linked, unweighted=True)
-        self.neighbours |= {reach: Neighbours(_ring(points, axes, hops == reach), device) for reach in REACHES[1:]}
-        self.edges = self.neighbours[1].pairs  # (2, edge), each in both directions
-        self.degrees = self.edges[0].bincount()
-        self.points, self.axes = self.tensor(points - points.mean(axis=0)), self.tensor(axes)
+        self.neighbours = Neighbours(faces, device)
+        self.points, self.axes = self.tensor(points - points.mean(axis=0)), self.tensor(_local_axes(endocardium))
         turn = 2 * np.pi * endocardium.circumferential
         # The angle goes in as a point on a circle that closes at the apex, so that it has no seam.
         self.uvc = self.tensor(np.column_stack([3 * level - 1.8, *2 * level**0.5 * [np.cos(turn), np.sin(turn)]]))
@@ -101,16 +94,3 @@ def _local_axes(endocardium: Endocardium) -> np.ndarray:
     normals = unit(normals)
     around = unit(np.cross(normals + np.array([1e-3, 0, 0]), [0, 0, 1]))  # the nudge settles the apex
     return np.stack([around, np.cross(around, normals), normals], axis=1)
-
-
-def _ring(points: np.ndarray, axes: np.ndarray, allowed: np.ndarray) -> sparse.csr_array:
-    """Links each node to the allowed node that lies best in each of four directions."""
-    rows, columns = allowed.nonzero()
-    offsets = np.einsum("pij,pj->pi", axes[rows, :2], points[columns] - points[rows])
-    angles, linked = np.arctan2(*offsets.T), np.zeros_like(allowed)
-    for direction in np.arange(4) * np.pi / 2 + 0.1:  # turned a little, so that mirror images do not tie
-        fit = np.zeros(allowed.shape, np.float32)
-        fit[rows, columns] = np.cos(angles - direction)
-        found = np.flatnonzero(fit.max(axis=1) > 0.7)
-        linked[found, fit.argmax(axis=1)[found]] = True
-    return sparse.csr_array(linked | linked.T)

@@ -8,10 +8,11 @@ from torch.nn import functional
 
 from twin_models.geomo.arrays import SEGMENTS
 from twin_models.geomo.features import Features, channels
-from twin_models.geomo.graph import REACHES, GraphConvolution, Mesh
+from twin_models.geomo.graph import GraphConvolution, Mesh
 from twin_models.geomo.mamba import Mamba
 
 WIDTH = 32
+DEPTH = 4  # layers of the expansion
 _HEADS = 4
 _OWN_SEGMENT = 3.0  # the head start of a node's own segment, in logits of attention
 
@@ -39,7 +40,7 @@ class GeoMoNet(ScarNetwork):
         self.geometry = GraphConvolution(shape_channels, WIDTH) if geometry else None
         self.motion = MotionBranch(descriptors) if motion else None
         self.fusion = nn.Parameter(torch.zeros(geometry + motion))
-        self.expansion = nn.ModuleList(GraphConvolution(WIDTH, WIDTH) for _ in REACHES)
+        self.expansion = nn.ModuleList(GraphConvolution(WIDTH, WIDTH) for _ in range(DEPTH))
         self.norms = nn.ModuleList(nn.LayerNorm(WIDTH) for _ in range(2))
         self.mambas = nn.ModuleList(Mamba(WIDTH) for _ in range(2))
         self.latent = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.LayerNorm(WIDTH))
@@ -47,11 +48,11 @@ class GeoMoNet(ScarNetwork):
         self.head = Head()
 
     def forward(self, features: Features, mesh: Mesh) -> Answer:
-        branches = [self.geometry(features.geometry, mesh.neighbours[1]).relu()] if self.geometry else []
+        branches = [self.geometry(features.geometry, mesh.neighbours).relu()] if self.geometry else []
         branches += [self.motion(features.motion, mesh)] if self.motion else []
         hidden = torch.lerp(branches[0], branches[-1], self.fusion.softmax(dim=0)[-1])
-        for layer, reach in zip(self.expansion, REACHES, strict=True):
-            hidden = hidden + layer(hidden, mesh.neighbours[reach]).relu()
+        for layer in self.expansion:
+            hidden = hidden + layer(hidden, mesh.neighbours).relu()
         frames = hidden.flatten(1, 2)
         for norm, mamba in zip(self.norms, self.mambas, strict=True):
             frames = frames + mamba(norm(frames).transpose(0, 1)).transpose(0, 1)
@@ -67,7 +68,7 @@ class MotionBranch(nn.Module):
         self.merge = nn.Linear(len(descriptors) * WIDTH // 2, WIDTH)
 
     def forward(self, descriptors: tuple[Tensor, ...], mesh: Mesh) -> Tensor:
-        parts = [layer(values, mesh.neighbours[1]) for layer, values in zip(self.layers, descriptors, strict=True)]
+        parts = [layer(values, mesh.neighbours) for layer, values in zip(self.layers, descriptors, strict=True)]
         return self.merge(torch.cat(parts, dim=-1).relu_())
 
 

@@ -25,7 +25,7 @@ from twin_models.optimisation import EarlyStopping, Schedule, optimise
 FOCAL_WEIGHT, SEGMENT_WEIGHT = 1.8, 4.0  # the paper's
 _DEPTH_WEIGHT = 2.0
 _SMOOTHING = 20.0  # nodes, which give a scar-free heart a Dice loss too
-_REVIEWS = 12  # of the validation patients, at least, in a run that has as many epochs
+_REVIEWS = 7  # of the validation patients, at least, in a run that has as many epochs
 _AT_ONCE = 12  # frames of all cases, when validating
 
 
@@ -34,7 +34,7 @@ class Recipe:
     """The paper's is 200 epochs of batch 16 at a rate of 0.001. Small batches get as far in less time on a CPU."""
 
     epochs: int
-    rate: float = 5e-3
+    rate: float = 4e-3
     batch: int = 4
     weight_decay: float = 1e-4
     patience: int = 20  # epochs
