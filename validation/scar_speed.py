@@ -48,7 +48,7 @@ def training_step(network, scan, mesh):
 
     def step():
         optimiser.zero_grad()
-        with quick_products(mesh.device):
+        with quick_products():
             loss = batch_loss(network, batches.at(0), mesh)
             loss.backward()
         optimiser.step()

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from twin_models.devices import fast_dtype
 from twin_models.geomo.arrays import LabelledWall
 from twin_models.geomo.batches import Batch, Batches, stacked
 from twin_models.geomo.calibration import best_threshold, calibrated, fit_curve, merit
@@ -86,7 +85,7 @@ def train(
         epoch = math.ceil(len(learning) / recipe.batch)
         steps = recipe.epochs * epoch
         batches = Batches(learning, mesh, recipe.batch, int(ensemble.frames), seed=fold)
-        with quick_products(mesh.device):
+        with quick_products():
             optimise(
                 member,
                 lambda step: batch_loss(member, batches.at(step), mesh),  # noqa: B023
@@ -128,9 +127,11 @@ def _stopping(held: Sequence[LabelledWall], mesh: Mesh, every: int, patience: in
 
 
 @contextmanager
-def quick_products(device: torch.device) -> Iterator[None]:
-    """Matrix products round to bfloat16 inside, on a CPU that has it. Their results stay float32 for the kernels."""
-    with torch.backends.mkldnn.flags(
-        enabled=True, allow_tf32=None, fp32_precision="bf16" if fast_dtype(device) == torch.bfloat16 else "none"
-    ):
+def quick_products() -> Iterator[None]:
+    """Matrix products round to bfloat16 or TF32 inside, where the hardware can. Their results stay float32."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
         yield
+    finally:
+        torch.set_float32_matmul_precision(before)
