@@ -34,7 +34,7 @@ from twin_models.weights import load_weights, save_weights
 from validation.common import print_table
 from validation.scar_cohort import write
 
-EPOCHS, FOLDS = 5, 8  # each model of the tables learns from all but the first fold
+EPOCHS, FOLDS = 7, 8  # each model of the tables learns from all but the first fold
 FURTHER_SEEDS = range(1000, 1300)  # training patients beyond the cohort's, scanned at ED and ES
 BASELINES = {
     "GAT": baselines.GAT,
