@@ -65,7 +65,7 @@ def pages():
     scanned = [
         "## From a scan",
         "",
-        "With `anatomy.cine`, `labels` or `contours`. `slice_view` is each slice's view.",
+        "With `anatomy.cine`, `labels`, `contours` or `echo`. `slice_view` is each slice's view.",
         "",
     ]
     return {

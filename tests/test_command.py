@@ -60,8 +60,8 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize("path", sorted(examples.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_examples_run(path):
-    if path.stem in ("mri", "demo"):
-        pytest.skip("it starts from images; test_build.py or test_demo.py runs it")
+    if path.stem in ("mri", "demo", "echo"):
+        pytest.skip("it starts from images; test_build.py, test_demo.py or test_echo_twin.py runs it")
     assert twin.run(path, overrides={"anatomy.resolution": 3}).qrs_duration[:3].notnull().all()
 
 

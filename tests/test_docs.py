@@ -26,7 +26,7 @@ def test_generated_pages_are_current():
 @pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text[:30])
 def test_scenarios_run_or_if_they_name_files_load(text):
     scenario = documents.parse(text)
-    if re.search(r"\.(vtu|csv|nii)|cine:|contours:", text):
+    if re.search(r"\.(vtu|csv|nii)|cine:|contours:|echo:", text):
         assert load(scenario).cases
     else:
         assert twin.run(scenario, overrides={"anatomy.resolution": 3}).qrs_duration.notnull().all()

@@ -4,10 +4,12 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from scipy import ndimage
 
-from tests import phantoms
+from tests import echo_files, phantoms
 from twin.imaging.labels import contours_from_labels
 from twin.imaging.segmenters import SHIPPED_WEIGHTS
 from twin.io.contours import Border
+from twin.training.synthetic import FIRST_TEST_SEED, draw_patient
+from twin.training.synthetic.echo import Imaging, scan_patient
 
 _GUIDE_NAMES = {
     Border.LV_ENDOCARDIUM: "SAX_LV_ENDOCARDIAL",
@@ -60,6 +62,16 @@ def save_other_weights(path):
     return path
 
 
+def _echo_trials(folder):
+    scan = scan_patient(draw_patient(FIRST_TEST_SEED, "healthy"), 1, imaging=Imaging(voxel=1.75))
+    first, larger = (
+        echo_files.save_nifti(folder / f"echo{size}.nii", scan.images, echo_files.scaled(scan.affine, size))
+        for size in (1, 1.05)
+    )
+    scenario = {"anatomy": {"echo": first, "resolution": 3}}
+    return {"anatomy.echo": (scenario, larger), "anatomy.rings": (scenario, 32)}
+
+
 def trials(folder):
     (full, emptier), affine = phantoms.stack_labels([0, 0.2])
 
@@ -80,7 +92,7 @@ def trials(folder):
     first, second = saved("full", full), saved("emptier", emptier)
     cine = anatomy(cine=save_cine(folder / "study"))
     points = [save_guide_points(file.with_suffix(".txt"), file) for file in (first, second)]
-    return {
+    return _echo_trials(folder) | {
         "anatomy.cine": (cine, saved("images", lifelike(full))),
         "anatomy.weights": (cine, save_other_weights(folder / "nudged.safetensors")),
         "anatomy.long_axis": (cine, False),

@@ -1,12 +1,21 @@
-"""From cine images, labels or guide points to the moving heart. The slow stages are cached by content."""
+"""From cine images, labels, guide points or 3D echo to the moving heart. The slow stages are cached by content."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from twin.anatomy.motion import Measures, MovingHeart, fit_motion, measure_motion, segments_from
-from twin.cache import cached
+from twin.anatomy.motion import (
+    Measures,
+    MovingHeart,
+    fit_meshes,
+    fit_motion,
+    measure_meshes,
+    measure_motion,
+    segments_from,
+)
+from twin.cache import cached, fingerprint
 from twin.errors import TwinError, located
+from twin.imaging import echo
 from twin.imaging.cine import contours_from_cine
 from twin.imaging.conventions import Convention
 from twin.imaging.crops import cropped
@@ -14,6 +23,8 @@ from twin.imaging.labels import contours_from_labels
 from twin.imaging.segmenters import LearnedSegmenter
 from twin.io.contours import Contours
 from twin.io.dicom_headers import dicom_files
+from twin.io.echo import content_of, echo_files, read_echo
+from twin.io.echo_voxels import is_volume_file
 from twin.io.guide_points import read_guide_points
 from twin.io.hashes import file_hash, hashes_by_name, joint_hash
 from twin.io.nifti import is_nifti
@@ -31,6 +42,13 @@ class Drawing:
     weights: str = "{}"  # JSON: by network, which weights drew the contours
 
 
+@dataclass(frozen=True, kw_only=True)
+class EchoDrawing(Drawing):
+    """The contours and images are the standard views, cut from the meshes and the volume."""
+
+    meshes: echo.LvMeshes
+
+
 @dataclass(frozen=True)
 class Scan:
     drawing: Drawing
@@ -41,15 +59,20 @@ class Scan:
     def notes(self) -> tuple[str, ...]:
         return (*self.surface.notes, *(f"Left out: {line.rstrip('.')}." for line in self.surface.left_out))
 
+    @property
+    def meshes(self) -> echo.LvMeshes | None:
+        return self.drawing.meshes if isinstance(self.drawing, EchoDrawing) else None
+
     def measured(self, nodes: Floats, segments: Ints, progress: Progress) -> "Motion":
         """The surface takes its AHA segments from the tetrahedra's nodes, so that strain and activation share them."""
         by_vertex = segments_from(self.surface, nodes, segments)
 
         def measure() -> Measures:
             progress("Measuring the motion", 0, 0)
-            return measure_motion(self.surface, by_vertex)
+            measures = measure_motion(self.surface, by_vertex)
+            return replace(measures, **vars(measure_meshes(self.meshes.points))) if self.meshes else measures
 
-        return Motion(**vars(self), measures=cached(Measures, (self.surface, by_vertex), measure))
+        return Motion(**vars(self), measures=cached(Measures, (self.surface, self.meshes, by_vertex), measure))
 
 
 @dataclass(frozen=True)
@@ -59,6 +82,8 @@ class Motion(Scan):
 
 def read_scan(study: Study, device: str, progress: Progress) -> Scan:
     anatomy = study.shared.anatomy
+    if anatomy.echo:
+        return _from_echo(study, device, progress)
     if anatomy.cine:
         drawing, hashes = _segmented(study, device, progress)
     elif anatomy.labels:
@@ -92,6 +117,37 @@ def _segmented(study: Study, device: str, progress: Progress) -> tuple[Drawing, 
         return Drawing(traced.contours, cropped(traced), json.dumps({"segmenter": segmenter.credits}))
 
     return cached(Drawing, (content, weights, anatomy.long_axis), draw), hashes
+
+
+def _from_echo(study: Study, device: str, progress: Progress) -> Scan:
+    anatomy = study.shared.anatomy
+    paths = _paths(study, anatomy.echo)
+    with located("weights", anatomy.weights):
+        weights = study.path(anatomy.weights) if anatomy.weights else echo.SHIPPED_WEIGHTS
+        settings = file_hash(weights), anatomy.rings, anatomy.units
+    progress("Reading the echo", 0, 0)
+    hashes, content = _echo_hashes(paths)
+
+    def draw() -> EchoDrawing:
+        found = echo.reconstruct(read_echo(paths, anatomy.units), weights, anatomy.rings, device, progress)
+        return EchoDrawing(
+            found.contours, found.images, json.dumps({"echo network": found.credits}), meshes=found.meshes
+        )
+
+    drawing = cached(EchoDrawing, (content, len(paths) > 1, settings), draw)
+    given = drawing.meshes.points, drawing.contours
+    return Scan(drawing, cached(MovingHeart, given, lambda: fit_meshes(*given, progress)), hashes)
+
+
+def _echo_hashes(paths: list[Path]) -> tuple[dict[str, str], list[str]]:
+    """Those to record, under no name that the scenario does not give; and all, in the order of the frames."""
+    files = echo_files(paths)
+    data = [part for file in files for part in content_of(file)[1:]]
+    if not all(map(is_volume_file, paths)):
+        each = list(map(file_hash, files + data))
+        return {"echo export": fingerprint(sorted(each))}, each
+    hashes = hashes_by_name(files) | ({"detached voxels": joint_hash(data)} if data else {})
+    return hashes, [*hashes.values(), *map(file_hash, data[1:])]
 
 
 def _paths(study: Study, names: tuple[str, ...]) -> list[Path]:

@@ -12,6 +12,7 @@ from twin.anatomy.frame import posed
 from twin.anatomy.volume import check_mesh
 from twin.cache import cached
 from twin.errors import TwinError
+from twin.io.echo_voxels import is_volume_file
 from twin.io.mesh_file import MeshFile
 from twin.io.meshes import read_mesh
 from twin.io.nifti import is_nifti
@@ -62,12 +63,13 @@ def without_dicom_path(study: Study) -> Study:
     """The study as a result may record it."""
     if not _names_dicom(study.shared.anatomy):
         return study
-    return replace(study, shared=changed(study.shared, {"anatomy.cine": ("<DICOM study>",)}))
+    hidden = {"anatomy.echo": ("<echo export>",)} if study.shared.anatomy.echo else {"anatomy.cine": ("<DICOM study>",)}
+    return replace(study, shared=changed(study.shared, hidden))
 
 
 def _names_dicom(anatomy: Anatomy) -> bool:
     """Such a path is never shown, since exports are often named after the patient."""
-    return not all(is_nifti(Path(name)) for name in anatomy.cine)
+    return not (all(map(is_nifti, map(Path, anatomy.cine))) and all(map(is_volume_file, map(Path, anatomy.echo))))
 
 
 def load_source(study: Study, device: str = "auto", progress: Progress = silent) -> Source:

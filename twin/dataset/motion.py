@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from twin.variables import STRAINS
+from twin_models.ghostcat.measures import longitudinal_strain
+from twin_models.ghostcat.template import faces, side_of
 
 if TYPE_CHECKING:
     from twin.anatomy.scans import Motion
+    from twin.imaging.echo import LvMeshes
 
 
 def motion_values(motion: "Motion") -> dict[str, np.ndarray]:
@@ -31,13 +34,26 @@ def motion_values(motion: "Motion") -> dict[str, np.ndarray]:
     for name, means in regional.items():
         unknown = np.nan if name.endswith("strain") and len(surface.points) == 1 else 0
         values |= {name: means.overall + unknown, f"segment_{name}": means.by_segment + unknown}
+    values |= _mesh_values(motion.meshes, surface.end_diastole) if motion.meshes else {}
     return {name: np.asarray(value) for name, value in (values | _fit_errors(motion)).items()}
 
 
 def motion_coordinates(motion: "Motion") -> dict[str, Any]:
     contours = motion.drawing.contours
     views = [view.value for view in contours.views]
-    return {"frame": np.arange(contours.frames), "slice": list(contours.names), "slice_view": ("slice", views)}
+    coordinates = {"frame": np.arange(contours.frames), "slice": list(contours.names), "slice_view": ("slice", views)}
+    return coordinates | ({"lv_surface": ["endocardium", "epicardium"]} if motion.meshes else {})
+
+
+def _mesh_values(meshes: "LvMeshes", end_diastole: int) -> dict[str, Any]:
+    strain = longitudinal_strain(meshes.points, end_diastole) if len(meshes.points) > 1 else np.array([np.nan])
+    return {
+        "lv_mesh": meshes.points.astype(np.float32),
+        "lv_mesh_faces": faces(side_of(meshes.points)).astype(np.int32),
+        "gls": strain,
+        "peak_gls": strain.min(),
+        "segmentation_agreement": meshes.agreement,
+    }
 
 
 def _fit_errors(motion: "Motion") -> dict[str, Any]:

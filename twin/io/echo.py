@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from twin.errors import TwinError, located
 from twin.io import nifti
 from twin.io.dicom_headers import dicom_files
 from twin.io.echo_dicom import read_dicom_volume
-from twin.io.echo_itk import METAIMAGE, NRRD, data_files, read_metaimage, read_nrrd
+from twin.io.echo_itk import data_files, read_metaimage, read_nrrd
 from twin.io.echo_vendors import OPEN_FORMATS, unknown_file
-from twin.io.echo_voxels import COLOURED, NEEDS_3D, SPHERICAL, Stored, check_shape
+from twin.io.echo_voxels import COLOURED, METAIMAGE, NEEDS_3D, NRRD, SPHERICAL, Stored, check_shape, is_volume_file
 from twin.units import MILLIMETRES
 from twin_solvers.arrays import Floats, unit
 
-SUFFIXES = (*nifti.SUFFIXES, *NRRD, *METAIMAGE)
-FIELD_OF_VIEW = (45.0, 440.0)  # mm along the longest side; under a factor of ten, so that one unit fits
-THINNEST = 35.0  # mm; no less can hold an LV
+FIELD_OF_VIEW = (45.0, 400.0)  # mm along the longest side; under a factor of ten, so that one unit fits
+THINNEST = 40.0  # mm; no less can hold an LV
 _TILTED = np.array([[1, 0.011, 0.023], [-0.013, 1, 0.007], [-0.019, -0.005, 1]])  # LPS's axes, so that no grid ties
 _UNSTATED = "The header gives no orientation, so the array's axes were taken as right-handed."
 
@@ -33,10 +33,6 @@ class Echo:
     affine: Floats  # (4, 4) from voxels to mm, in the file's frame as LPS. It is the probe's, not the patient's.
     files: tuple[Path, ...]
     notes: tuple[str, ...] = ()
-
-
-def is_volume_file(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES)
 
 
 def read_echo(path: Path | Sequence[Path], units: str | None = None) -> Echo:
@@ -167,12 +163,12 @@ def _scale(extent: Floats, stored: Stored, units: str | None) -> tuple[float, li
 
 def _is_clip(volume: np.ndarray) -> bool:
     """Whether a sector's outline stays the same along an axis. A 3D sector is a pyramid, and narrows along each."""
-    from scipy import ndimage
-
     for axis, size in enumerate(volume.shape):
         slices = np.nan_to_num(volume.take([0, size // 2, -1], axis).swapaxes(0, axis))
         lit = np.array([ndimage.binary_fill_holes(ndimage.maximum_filter(one, 3) > slices.min()) for one in slices])
-        if 0.2 < lit.mean() < 0.9 and lit.all(axis=0).sum() > 0.97 * lit.any(axis=0).sum():
+        outline = lit.max(axis=0)
+        box = outline.any(axis=0).sum() * outline.any(axis=1).sum()  # a crop that was padded fills this
+        if 0.2 * outline.size < outline.sum() < 0.9 * box and lit.all(axis=0).sum() > 0.97 * outline.sum():
             return True
     return False
 

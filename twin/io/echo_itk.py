@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from twin.errors import TwinError
-from twin.io.echo_voxels import COLOURED, NO_SIZES, SPHERICAL, Stored, check_shape
+from twin.io.echo_voxels import COLOURED, METAIMAGE, NO_SIZES, NRRD, SPHERICAL, Stored, check_shape
 from twin.units import MILLIMETRES
 from twin_solvers.arrays import Floats
 
-NRRD, METAIMAGE = (".nrrd", ".nhdr"), (".mha", ".mhd")
 MAX_HEADER = 10**6  # bytes
 _ANGLES = re.compile(r"\b(rad|radians?|deg|degrees?|theta|phi|azimuth|spherical|polar)\b")
 _SPACE_KINDS, _TIME_KINDS = ("domain", "space", "???", "none"), ("list", "time", "vector")
+_LAYOUT = ("type", "dimension", "sizes", "encoding", "endian")
 _SIGNS = {  # from NRRD's spaces to LPS, or at least to its handedness
     "right-anterior-superior": (-1, -1, 1),
     "ras": (-1, -1, 1),
@@ -57,7 +57,7 @@ def read_nrrd(path: Path) -> Stored:
     with _decoding("NRRD"), TemporaryDirectory() as scratch:
         sizes = [int(size) for size in fields["sizes"].split()]
         space, origin, steps = _nrrd_grid(fields, sizes)
-        bare = {key: fields[key] for key in ("type", "dimension", "sizes", "encoding", "endian") if key in fields}
+        bare: dict[str, str] = {key: fields[key] for key in _LAYOUT if key in fields}
         bare["byte skip"] = fields.get("byteskip", "0")
         bare["line skip"] = str(int(fields.get("lineskip", 0)) + lines * (len(files) == 1))
         bare["data file"] = str(files[-1].absolute())

@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from twin.errors import TwinError
+from twin.io.nifti import SUFFIXES as NIFTI
 from twin.io.slices import MAX_PHASES
 from twin_solvers.arrays import Floats
 
+NRRD, METAIMAGE = (".nrrd", ".nhdr"), (".mha", ".mhd")
+SUFFIXES = NIFTI + NRRD + METAIMAGE
 MAX_BYTES = 10**9  # of all the frames, decoded
 MAX_SIDE = 2048  # voxels
 NEEDS_3D = "Give a 3D or 4D volume, acquired with a matrix probe."
@@ -28,6 +31,11 @@ class Stored:
     unit: str | None  # of those two, if the header states it
     files: tuple[Path, ...]
     notes: tuple[str, ...] = ()
+
+
+def is_volume_file(path: Path) -> bool:
+    """Whether its name is that of an open format other than DICOM."""
+    return path.name.lower().endswith(SUFFIXES)
 
 
 def check_shape(frames: int, space: tuple[int, ...], item_bytes: int) -> None:

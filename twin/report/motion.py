@@ -54,6 +54,7 @@ def motion_panel(data: xr.Dataset, drawing: "Drawing") -> dict[str, Any]:
         "strains": {way: float(squeezed[f"{way}_strain"]) for way in STRAINS if moves},
         "error": float(data.mean_fit_error),
         "frames": data.sizes["frame"],
+        "echo": _echo_indices(data) if "lv_mesh" in data else None,
         "bullseyes": [(title, bullseye.sectors(means.values, *scale)) for title, means, scale in eyes],
         "errors": [
             (name, shift, _error_cells(errors, used))
@@ -63,6 +64,10 @@ def motion_panel(data: xr.Dataset, drawing: "Drawing") -> dict[str, Any]:
         ],
         "data": _viewer_data(data, drawing, ends),
     }
+
+
+def _echo_indices(data: xr.Dataset) -> dict[str, float]:
+    return {"gls": float(data.peak_gls), "agreement": float(data.segmentation_agreement.min())}
 
 
 def _error_cells(errors: Floats, used: Ints) -> list[tuple[float, str, bool]]:
@@ -81,13 +86,16 @@ def _viewer_data(data: xr.Dataset, drawing: "Drawing", ends: tuple[int, int]) ->
     local = data.surface_points.values[frames] @ axes.T
     middle = (local.min(axis=(0, 1)) + local.max(axis=(0, 1))) / 2
     centre, width = middle @ axes, float(np.ptp(local, axis=(0, 1)).max()) + 2 * _MARGIN
-    pictures = []
-    for index in _shown_slices(drawing, axes[2]):
-        window, shift = _window(drawing, index, centre, axes, width), data.slice_shift.values[index]
+    pictures, is_echo = [], "lv_mesh" in data
+    for index in range(len(drawing.images)) if is_echo else _shown_slices(drawing, axes[2]):
+        window, shift = (
+            _window(drawing, index, centre, None if is_echo else axes, width),
+            data.slice_shift.values[index],
+        )
         name, view = contours.names[index], contours.views[index]
         pictures.append(
             {
-                "name": name if view == View.SHORT_AXIS else f"{name}, {view}",
+                "name": name if view == View.SHORT_AXIS or is_echo else f"{name}, {view}",
                 "corner": ((window.origin + shift - centre) @ axes.T).round(3).tolist(),
                 "axes": (np.array([unit(window.across), unit(window.down), window.normal]) @ axes.T).round(6).tolist(),
                 "points": [_outline(drawing, index, frame, window) for frame in frames],
@@ -96,6 +104,7 @@ def _viewer_data(data: xr.Dataset, drawing: "Drawing", ends: tuple[int, int]) ->
             }
         )
     curves = {"lv": data.lv_volume, "rv": data.rv_volume} | {way: data[f"{way}_strain"] for way in STRAINS}
+    curves |= {"gls": data.gls} if is_echo else {}
     return {
         "frames": frames.tolist(),
         "ends": ends,
@@ -129,13 +138,19 @@ def _point_on(drawing: "Drawing", index: int) -> Floats:
     )
 
 
-def _window(drawing: "Drawing", index: int, centre: Floats, axes: Floats, width: float) -> Plane:
-    """A square around the heart. A short axis is seen from the apex, anterior wall up; a long axis has the base up."""
-    normal, (lateral, inferior, basal) = drawing.contours.normals[index], axes
-    is_short = abs(normal @ basal) > 0.7
-    down = unit(reject(inferior if is_short else -basal, normal))
-    across = np.cross(down, normal)
-    across *= np.copysign(1, across @ (lateral - 0.5 * inferior))
+def _window(drawing: "Drawing", index: int, centre: Floats, axes: Floats | None, width: float) -> Plane:
+    """A square around the heart. A short axis is seen from the apex, anterior wall up; a long axis has the base up.
+
+    Without the heart's axes, it lies as its image does.
+    """
+    normal = drawing.contours.normals[index]
+    if axes is None:
+        down, across = unit(drawing.images[index].plane.down), unit(drawing.images[index].plane.across)
+    else:
+        lateral, inferior, basal = axes
+        down = unit(reject(inferior if abs(normal @ basal) > 0.7 else -basal, normal))
+        across = np.cross(down, normal)
+        across *= np.copysign(1, across @ (lateral - 0.5 * inferior))
     middle = centre + ((_point_on(drawing, index) - centre) @ normal) * normal
     return Plane(middle - width / 2 * (down + across), width / _PIXELS * down, width / _PIXELS * across)
 

@@ -26,7 +26,7 @@ for _side in ("LV", "RV"):
     }
 MOTION |= {
     "lv_wall_volume": Variable("frame", "ml", "Volume of the LV's muscle, with the septum"),
-    "lv_mass": Variable("", "g", "Its mass at end diastole"),
+    "lv_mass": Variable("", "g", "Its mass at end diastole; from echo, the mean of that and end systole"),
     "wall_thickness": Variable("frame", "mm", "Mean thickness of the LV wall"),
     "circumferential_strain": Variable("frame", "%", "Mean change of mid-wall length round the LV since end diastole"),
     "longitudinal_strain": Variable(
@@ -42,4 +42,11 @@ MOTION |= {
     "fit_error": Variable("frame slice", "mm", "Mean distance of the shifted contours from the surface; NaN if none"),
     "slice_used": Variable("frame slice", "", "1 where the fit used the contours"),
     "mean_fit_error": Variable("", "mm", "Mean distance over all the contour points that were used"),
+}
+MOTION |= {
+    "lv_mesh": Variable("frame lv_surface lv_vertex xyz", "mm", "Echo: the network's LV endocardium and epicardium"),
+    "lv_mesh_faces": Variable("lv_face face_corner", "", "Echo: each surface's triangles, wound away from the cavity"),
+    "gls": Variable("frame", "%", "Echo: change in the length of the endocardium's meridians since end diastole"),
+    "peak_gls": Variable("", "%", "Echo: peak global longitudinal strain, the lowest `gls`; NaN from one frame"),
+    "segmentation_agreement": Variable("frame", "", "Echo: Dice between the meshes and the network's own segmentation"),
 }

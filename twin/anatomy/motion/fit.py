@@ -104,18 +104,37 @@ def _descend(contours: Contours, progress: Progress) -> tuple[Estimate, Mask]:
     return estimate, dropped
 
 
+def unfolded(goals: Floats, first: int) -> Floats:
+    """(frame, vertex, 3) goals as they are, save in frames where they fold or cross. `first` is the largest frame."""
+    points, surface = goals.copy(), MovingSurface(goals[first], atlas().triangles)
+    for frame in np.roll(np.arange(len(goals)), -first):
+        if _is_tangled(goals[frame], surface):
+            start = _stretched_to(goals[first]) if frame == first else points[first]
+            points[frame] = _flowed(start, goals[frame], surface, int(frame))
+    return points
+
+
 def _carried(goals: Floats, progress: Progress) -> Floats:
     """The template flows to the largest frame, and from there to each of the others."""
-    parts, points = atlas(), np.empty_like(goals)
-    first = int(np.argmax([template.measure(frame).lv for frame in goals]))
-    rest = np.column_stack([parts.points, np.ones(len(parts.points))])
-    start, surface = rest @ np.linalg.lstsq(rest, goals[first])[0], MovingSurface(goals[first], parts.triangles)
+    points, first = np.empty_like(goals), int(np.argmax([template.measure(frame).lv for frame in goals]))
+    start, surface = _stretched_to(goals[first]), MovingSurface(goals[first], atlas().triangles)
     for frame in counted(np.roll(np.arange(len(goals)), -first), "Moving the surface", len(goals), progress):
-        for spacing in _SPACINGS:
-            points[frame] = flow(start, goals[frame], spacing)
-            if not (len(surface.crossing_edges(points[frame])) or is_folded(points[frame])):
-                break
-        else:
-            raise TwinError(f"the walls in frame {frame} cannot be fitted without folding. Check its contours.")
+        points[frame] = _flowed(start, goals[frame], surface, int(frame))
         start = points[first]
     return points
+
+
+def _stretched_to(goals: Floats) -> Floats:
+    rest = np.column_stack([atlas().points, np.ones(len(goals))])
+    return rest @ np.linalg.lstsq(rest, goals)[0]
+
+
+def _flowed(start: Floats, goals: Floats, surface: MovingSurface, frame: int) -> Floats:
+    for spacing in _SPACINGS:
+        if not _is_tangled(points := flow(start, goals, spacing), surface):
+            return points
+    raise TwinError(f"the walls in frame {frame} cannot be fitted without folding. Check its contours.")
+
+
+def _is_tangled(points: Floats, surface: MovingSurface) -> bool:
+    return bool(len(surface.crossing_edges(points))) or is_folded(points)

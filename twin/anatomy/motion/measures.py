@@ -14,6 +14,7 @@ from twin.anatomy.segments import SEGMENTS, node_segments
 from twin.anatomy.ventricles import find_ventricles
 from twin.units import DENSITY
 from twin_models import template
+from twin_models.ghostcat import measures as ghostcat
 from twin_models.template import Label
 from twin_solvers.arrays import Floats, Ints, dot, unit
 from twin_solvers.eikonal import EikonalSolver
@@ -49,7 +50,7 @@ class Volumes:
     lv: Cavity
     rv: Cavity
     lv_wall: Floats  # (frame,) ml, with the septum
-    lv_mass: float  # g, at end diastole
+    lv_mass: float  # g, at end diastole; of LV meshes, the mean of that and end systole
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,12 @@ def measure_volumes(heart: MovingHeart) -> Volumes:
     lv, rv = np.array([(cavity.lv, cavity.rv if heart.has_rv else np.nan) for cavity in cavities]).T
     wall = np.array([enclosed_volume(frame, atlas().lv_wall) for frame in heart.points]) / 1000
     return Volumes(Cavity(lv), Cavity(rv), wall, DENSITY * float(wall[heart.end_diastole]))
+
+
+def measure_meshes(meshes: Floats) -> Volumes:
+    """Of an echo's (frame, 2, vertex, 3) LV meshes, as GHOST-CAT's paper takes them."""
+    lv = ghostcat.cavity_volume(meshes)
+    return Volumes(Cavity(lv), Cavity(np.nan * lv), ghostcat.wall_volume(meshes), ghostcat.indices(meshes).mass)
 
 
 def measure_motion(heart: MovingHeart, segments: Ints | None = None, *, depth: float = 0.5) -> Measures:

@@ -13,7 +13,7 @@ from twin_solvers.arrays import Floats, Ints, dot, reject, unit
 from twin_solvers.mesh import area_vectors, cell_means
 from twin_solvers.shell import edge_uses
 
-_THINNEST_WALL = 3.0  # mm
+THINNEST_WALL = 3.0  # mm
 _NARROWEST_RV = 3.0  # mm; with the thinnest wall, what tetrahedra of the default size can resolve
 _NARROWEST_LV = 0.12  # of the template's radius
 _SMALLEST_FACE = 0.15  # of its area in the template, seen along its normal there
@@ -51,7 +51,7 @@ def limit_rows(points: Floats, areas: Floats, normals: Floats) -> list[Rows]:
     facing = np.stack([septum[KDTree(frame[septum]).query(frame[free_wall])[1]] for frame in points])
     across_rv = np.take_along_axis(normals, facing[..., None], axis=1)
     return [
-        _at_least(points, lined, parts.across[lined], -normals[:, parts.across[lined]], _THINNEST_WALL),
+        _at_least(points, lined, parts.across[lined], -normals[:, parts.across[lined]], THINNEST_WALL),
         _at_least(points, free_wall, facing, unit(across_rv - normals[:, free_wall]), _NARROWEST_RV),
         _open_lv(points),
         _unfolded(points, areas),

@@ -83,7 +83,7 @@
     Plotly.react(curves, [
       ...line("lv", "LV", COLOURS[2], "y"), ...line("rv", "RV", COLOURS[3], "y"),
       ...line("circumferential", "Circumferential", "#7b4fc9", "y2"), ...line("longitudinal", "Longitudinal", "#e08a00", "y2"),
-      ...line("radial", "Radial", "#59616b", "y2"),
+      ...("gls" in scan.curves ? line("gls", "GLS", "#14866d", "y2") : line("radial", "Radial", "#59616b", "y2")),
     ], {
       margin: { l: 55, r: 0, t: 10, b: 40 }, font: { family: "system-ui, sans-serif" },
       xaxis: { title: { text: "Frame" }, anchor: "y2", zeroline: false, dtick: Math.ceil(scan.curves.lv.length / 13) },

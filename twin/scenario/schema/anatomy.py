@@ -109,21 +109,24 @@ class Convention(Section):
         return self
 
 
-SCANS = ("cine", "labels", "contours")
+SCANS = ("cine", "labels", "contours", "echo")
 _SOURCES = ("mesh", "surface", "shape", *SCANS)
 # The keys that apply to some sources only.
 _NEEDS = {
     "resolution": ("surface", "shape", *SCANS),
     "tags": ("mesh",),
     "convention": ("labels",),
-    **dict.fromkeys(("weights", "long_axis"), ("cine",)),
-    **dict.fromkeys(("units", "surfaces", "frame"), ("mesh", "surface")),
+    "weights": ("cine", "echo"),
+    "long_axis": ("cine",),
+    "rings": ("echo",),
+    "units": ("mesh", "surface", "echo"),
+    **dict.fromkeys(("surfaces", "frame"), ("mesh", "surface")),
 }
 
 
 class Anatomy(Section):
-    """The heart, from one of `mesh`, `surface`, `shape`, `cine`, `labels` or `contours`; the reference heart when
-    absent. Cases cannot change it."""
+    """The heart, from one of `mesh`, `surface`, `shape`, `cine`, `labels`, `contours` or `echo`; the reference heart
+    when absent. Cases cannot change it."""
 
     mesh: File | None = None
     """A tetrahedral mesh."""
@@ -136,14 +139,18 @@ class Anatomy(Section):
     """Labelled NIfTI: a 3D or 4D file, or a file for each frame, as in `[ED, ES]`."""
     contours: File | None = None
     """biv-me's guide points: their folder, or one file."""
+    echo: Several[File] = ()
+    """3D or 4D echo as NIfTI, NRRD, MetaImage or DICOM: one file, a folder, or a file for each frame."""
     convention: Annotated[Convention, shorthand("name")] | None = None
     """What the numbers of `labels` mean; told from the anatomy when absent."""
     weights: File | None = None
-    """A segmenter from `twin train segmenter`, in place of the shipped one."""
+    """Weights from `twin train`, in place of the shipped ones: the segmenter's for `cine`, or the echo network's."""
     long_axis: bool = True
     """Whether the long-axis views of a DICOM study are used, for the valves and the apex."""
+    rings: Annotated[Integer, Field(ge=28, le=112)] = 28
+    """Rings, and columns, of an echo's LV meshes: 28 gives 785 vertices a surface, and 56 gives 3,137."""
     units: LengthUnit | None = None
-    """The file's unit; read from the heart's size when absent."""
+    """The file's unit; read from the size of the heart, or of the echo, when absent."""
     resolution: Annotated[Number, Field(ge=0.7, le=3)] | None = None
     """Mean edge length where we make the tetrahedra; 1.5 when absent, or less if a scanned heart needs it."""
     frame: Word[Literal["lps", "ras"]] | None = None
