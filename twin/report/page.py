@@ -18,7 +18,7 @@ from twin.report.motion import THICKNESS_COLOURS, motion_panel
 from twin.report.scar import scar_panel
 from twin.report.search import search_panel
 from twin.scar.maps import ScarMap
-from twin.variables import HEADLINE, SCAR_MEASURES, VARIABLES
+from twin.variables import HEADLINE, VARIABLES
 
 if TYPE_CHECKING:
     from twin.anatomy.scans import Motion
@@ -48,8 +48,10 @@ def write_report(result: xr.Dataset, path: Path, motion: "Motion | None" = None,
         "report.html",
         result,
         motion,
-        _COLUMNS,
         drawn,
+        columns={name: (title, VARIABLES[name].unit) for name, title in _COLUMNS.items()},
+        names=result.case.values,
+        table={name: result[name].values for name in _COLUMNS},
         scar=scar_panel(result, motion, scars),
         likeness=result.ecg_correlation.isel(lead=INDEPENDENT).mean("lead").values,
         recordings=recordings,
@@ -73,12 +75,10 @@ def write_twin_report(
     drawn = range(min(built.sizes["case"], MOST_CASES if scarred else 1))
     cases = [(built.case.values[index], _scar_sectors(built.isel(case=index))) for index in drawn]
     content = {"cases": cases, "scarred": scarred, "scar": scar_panel(built, motion, scars)}
-    path.write_text(_page("twin.html", built, motion, SCAR_MEASURES, drawn, **content), "utf-8")
+    path.write_text(_page("twin.html", built, motion, drawn, **content), "utf-8")
 
 
-def _page(
-    template: str, data: xr.Dataset, motion: "Motion | None", columns: dict[str, str], drawn: range, **content: Any
-) -> str:
+def _page(template: str, data: xr.Dataset, motion: "Motion | None", drawn: range, **content: Any) -> str:
     environment = Environment(loader=PackageLoader("twin.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters["number"] = _number
     scenario = json.loads(data.attrs["scenario"])
@@ -86,9 +86,6 @@ def _page(
         attrs=data.attrs,
         sizes=data.sizes,
         mass=float(data.myocardial_mass),
-        columns={name: (title, VARIABLES[name].unit) for name, title in columns.items()},
-        names=data.case.values,
-        table={name: data[name].values for name in columns},
         motion=motion_panel(data, motion.drawing) if motion else None,
         maps=surface_data(data, drawn) | {"colours": {name: get_colorscale(s) for name, s in _COLOURS.items()}},
         scenario=json.dumps(scenario | {"cases": dict(list(scenario["cases"].items())[:MOST_CASES])}, indent=1),
