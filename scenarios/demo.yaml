@@ -8,7 +8,7 @@ scar:
   lge: demo-lge-labels.nii.gz
   convention: {rv: 1, myocardium: 2, lv: 3, core: 4}
   image: demo-lge.nii.gz
-  threshold: fwhm # finds the scar in the image; without this key, the labels' own scar is used
+  # threshold: fwhm # finds the scar in the image instead, but misses this heart's thin apex
 reference: lge
 cases:
   healthy: {scar: null}

@@ -33,7 +33,7 @@ def test_the_twin_is_the_patient(demo, patient):
     assert result.lv_ef == pytest.approx(100 - 100 * squeezed / relaxed, abs=5)
     lining = result.isel(node=result.surface.values == 2)
     truth = true_scar(patient, lining.points.values) > 0
-    for name, least in (("lge", 0.6), ("predicted", 0.5)):
+    for name, least in (("lge", 0.85), ("predicted", 0.5)):
         found = lining.scar_transmurality.sel(case=name).values > 0
         assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > least
     probability = lining.scar_probability.sel(case="predicted").values

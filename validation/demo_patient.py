@@ -71,7 +71,7 @@ def main():
         ["LV EF (%)", f"{result.lv_ef:.0f}", f"{100 - 100 * min(volumes) / max(volumes):.0f}"],
     ]
     print_table(f"The demo's heart (synthetic, seed {patient.seed})", ["measure", "found", "true"], rows)
-    results = {"thresholded": result, "labelled": twin.run(example("demo"), overrides={"scar.threshold": None})}
+    results = {"labelled": result, "thresholded": twin.run(example("demo"), overrides={"scar.threshold": "fwhm"})}
     print_scars(patient, results)
     for name, found in results.items():
         shown = ("scar_dice", "scar_boundary_distance", "activation_difference", "ecg_relative_difference")
