@@ -13,7 +13,8 @@ def silent(stage: str, done: int, total: int) -> None:
 
 def counted(items: Iterable[Item], stage: str, total: int, progress: Progress) -> Iterator[Item]:
     """Pass the items on, reporting each."""
-    progress(stage, 0, total)
+    if total:
+        progress(stage, 0, total)
     for done, item in enumerate(items, 1):
         progress(stage, done, total)
         yield item

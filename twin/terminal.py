@@ -98,10 +98,13 @@ def _print_motion(data: "xr.Dataset") -> None:
     ]
     _print_rows("Cavity", titles, rows)
     relaxed, squeezed = data.isel(frame=int(data.end_diastole)), data.isel(frame=int(data.end_systole))
-    print(f"LV mass {float(data.lv_mass):.0f} g, wall {float(relaxed.wall_thickness):.1f} mm at end diastole")
+    print(f"LV mass {float(data.lv_mass):.0f} g; wall at end diastole {float(relaxed.wall_thickness):.1f} mm")
     if data.sizes["frame"] > 1:
         print("End-systolic strain:", ", ".join(f"{way} {float(squeezed[f'{way}_strain']):.0f}%" for way in STRAINS))
-    print(f"The surface lies {float(data.mean_fit_error):.2f} mm from the contours on average.\n")
+    if math.isfinite(peak := float(data.get("peak_gls", math.nan))):
+        print(f"Peak GLS {peak:.1f}%")
+    source = "meshes" if "lv_mesh" in data else "contours"
+    print(f"The surface lies {float(data.mean_fit_error):.2f} mm from the {source} on average.\n")
 
 
 def _print_measures(data: "xr.Dataset", titles: Mapping[str, str]) -> None:

@@ -7,16 +7,9 @@ from scipy import ndimage
 from tests import echo_files, phantoms
 from twin.imaging.labels import contours_from_labels
 from twin.imaging.segmenters import SHIPPED_WEIGHTS
-from twin.io.contours import Border
 from twin.training.synthetic import FIRST_TEST_SEED, draw_patient
 from twin.training.synthetic.echo import Imaging, scan_patient
-
-_GUIDE_NAMES = {
-    Border.LV_ENDOCARDIUM: "SAX_LV_ENDOCARDIAL",
-    Border.LV_EPICARDIUM: "SAX_LV_EPICARDIAL",
-    Border.RV_SEPTUM: "SAX_RV_SEPTUM",
-    Border.RV_ENDOCARDIUM: "SAX_RV_FREEWALL",
-}
+from validation.paired import save_guide_points
 
 
 def lifelike(labels):
@@ -39,20 +32,6 @@ def save_cine(folder, frames=3):
         datasets += found
     phantoms.save_dicom(folder, datasets)
     return folder
-
-
-def save_guide_points(path, labels_file):
-    """The walls of a label file, in biv-me's format."""
-    contours = contours_from_labels(labels_file).contours
-    rows = [
-        f"{x:.3f}\t{y:.3f}\t{z:.3f}\t{_GUIDE_NAMES[border]}\t{index}\t1\t{frame}"
-        for (x, y, z), border, index, frame in zip(
-            contours.points, contours.border, contours.slice, contours.frame, strict=True
-        )
-        if border in _GUIDE_NAMES
-    ]
-    path.write_text("\n".join(["x\ty\tz\tcontour type\tsliceID\tweight\ttime frame", *rows]) + "\n")
-    return path
 
 
 def save_other_weights(path):
@@ -91,7 +70,9 @@ def trials(folder):
     numbered = anatomy(labels=saved("split", split), convention={"rv": [1, 4], "myocardium": [2, 5], "lv": [3, 6]})
     first, second = saved("full", full), saved("emptier", emptier)
     cine = anatomy(cine=save_cine(folder / "study"))
-    points = [save_guide_points(file.with_suffix(".txt"), file) for file in (first, second)]
+    points = [
+        save_guide_points(file.with_suffix(".txt"), contours_from_labels(file).contours) for file in (first, second)
+    ]
     return _echo_trials(folder) | {
         "anatomy.cine": (cine, saved("images", lifelike(full))),
         "anatomy.weights": (cine, save_other_weights(folder / "nudged.safetensors")),

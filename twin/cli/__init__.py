@@ -27,11 +27,13 @@ Report = Annotated[bool, typer.Option(help="Write report.html.")]
 
 
 @app.command()
-def demo(output: Output = Path("out"), report: Report = True, settings: Settings = None) -> None:
-    """Run the bundled example on the reference heart."""
+def demo(
+    output: Output = Path("out"), report: Report = True, settings: Settings = None, device: OnDevice = Device.auto
+) -> None:
+    """Take the bundled synthetic patient from images to a report on predicted and imaged scar."""
     from twin.examples import example
 
-    run(example("demo"), output, report, settings)
+    run(example("demo"), output, report, settings, device)
 
 
 @app.command()
@@ -91,7 +93,10 @@ def check(scenario: Scenario, settings: Settings = None, device: OnDevice = Devi
 def init(
     path: Annotated[Path, typer.Argument(help="The new scenario file, or its folder.")] = Path("scenario.yaml"),
     example: Annotated[
-        str, typer.Option(help="One of: starter, demo, sinus, blocks, crt, infarcts, search, trains, calibrate, mri.")
+        str,
+        typer.Option(
+            help="One of: starter, demo, beats, sinus, blocks, crt, infarcts, search, trains, calibrate, mri, echo."
+        ),
     ] = "starter",
 ) -> None:
     """Write a scenario to edit, and a JSON Schema for your editor."""

@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import xarray as xr
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.colors import get_colorscale
 from plotly.offline import get_plotlyjs
 
@@ -17,6 +15,7 @@ from twin.report.maps import surface_data
 from twin.report.motion import THICKNESS_COLOURS, motion_panel
 from twin.report.scar import scar_panel
 from twin.report.search import search_panel
+from twin.report.templating import render
 from twin.scar.maps import ScarMap
 from twin.variables import HEADLINE, VARIABLES
 
@@ -79,10 +78,9 @@ def write_twin_report(
 
 
 def _page(template: str, data: xr.Dataset, motion: "Motion | None", drawn: range, **content: Any) -> str:
-    environment = Environment(loader=PackageLoader("twin.report"), autoescape=True, undefined=StrictUndefined)
-    environment.filters["number"] = _number
     scenario = json.loads(data.attrs["scenario"])
-    return environment.get_template(template).render(
+    return render(
+        template,
         attrs=data.attrs,
         sizes=data.sizes,
         mass=float(data.myocardial_mass),
@@ -98,10 +96,6 @@ def _page(template: str, data: xr.Dataset, motion: "Motion | None", drawn: range
 
 def _scar_sectors(case: xr.Dataset) -> list[bullseye.Sector]:
     return bullseye.sectors(case.segment_scar.values, 0, 100, "Reds")
-
-
-def _number(value: float, digits: int = 0) -> str:
-    return "–" if np.isnan(value) else f"{round(value, digits) + 0:.{digits}f}".replace("-", "−")
 
 
 def _case(case: xr.Dataset, recordings: list[dict[str, Any]], scenario: dict[str, Any]) -> dict[str, Any]:
