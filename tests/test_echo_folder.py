@@ -8,12 +8,12 @@ import pyvista as pv
 from scipy.spatial.transform import Rotation
 
 from twin.errors import TwinError
+from twin.imaging.lv_layout import lv_axes
 from twin.training import labelled_echo
 from twin.training.echo_examples import EchoExample
-from twin.training.echo_masks import fit_masks, in_roles
-from twin.training.echo_turns import ANGLES, settle_turns
 from twin.training.labelled_echo import prepare_folder
-from twin.training.lv_layout import lv_axes
+from twin.training.labelled_echo.masks import fit_masks, in_roles
+from twin.training.labelled_echo.turns import ANGLES, settle_turns
 from twin.training.synthetic import draw_patient
 from twin.training.synthetic.echo import Imaging, Probe, scan_heart
 from twin_models.ghostcat.measures import cavity_volume, distances, wall_volume

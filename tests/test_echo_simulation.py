@@ -6,7 +6,7 @@ from scipy import ndimage, stats
 from scipy.spatial.transform import Rotation
 
 from twin.anatomy.motion.atlas import atlas
-from twin.training.lv_layout import lv_axes, renumbered, rings_of
+from twin.imaging.lv_layout import lv_axes, renumbered, rings_of
 from twin.training.synthetic import draw_patient
 from twin.training.synthetic.echo import Imaging, Probe, draw_imaging, lv_meshes, scan_heart, scan_patient
 from twin.training.synthetic.echo.beams import Beams, Scatterers

@@ -14,8 +14,8 @@ from twin.anatomy.motion import fit_meshes, measure_volumes
 from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.tissue import is_folded
 from twin.imaging import echo
-from twin.imaging.echo_cuts import cut_views
-from twin.imaging.echo_cycle import first_cycle
+from twin.imaging.echo.cuts import cut_views
+from twin.imaging.echo.cycle import first_cycle
 from twin.io.echo import Echo
 from twin.io.hashes import file_hash
 from twin.training.synthetic import FIRST_TEST_SEED, draw_patient

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from twin.imaging.lv_layout import lv_axes, renumbered
 from twin.training.echo_examples import EchoExample
-from twin.training.echo_masks import fit_masks
-from twin.training.echo_turns import lateral_scores, settle_turns
-from twin.training.lv_layout import lv_axes, renumbered
+from twin.training.labelled_echo.masks import fit_masks
+from twin.training.labelled_echo.turns import lateral_scores, settle_turns
 from twin.training.synthetic.echo import scan_patient
 from twin_models.ghostcat.measures import cavity_volume, distances, longitudinal_strain, wall_volume
 from validation.common import print_table

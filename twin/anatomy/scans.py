@@ -24,7 +24,7 @@ from twin.imaging.segmenters import LearnedSegmenter
 from twin.io.contours import Contours
 from twin.io.dicom_headers import dicom_files
 from twin.io.echo import content_of, echo_files, read_echo
-from twin.io.echo_voxels import is_volume_file
+from twin.io.echo.voxels import is_volume_file
 from twin.io.guide_points import read_guide_points
 from twin.io.hashes import file_hash, hashes_by_name, joint_hash
 from twin.io.nifti import is_nifti

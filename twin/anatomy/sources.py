@@ -12,7 +12,7 @@ from twin.anatomy.frame import posed
 from twin.anatomy.volume import check_mesh
 from twin.cache import cached
 from twin.errors import TwinError
-from twin.io.echo_voxels import is_volume_file
+from twin.io.echo.voxels import is_volume_file
 from twin.io.mesh_file import MeshFile
 from twin.io.meshes import read_mesh
 from twin.io.nifti import is_nifti

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.fit import MovingHeart, contour_distances, unfolded
 from twin.anatomy.motion.tissue import THINNEST_WALL
-from twin.imaging.echo_cuts import lv_axes
+from twin.imaging.lv_layout import lv_axes
 from twin.io.contours import Border, Contours
 from twin.progress import Progress, silent
 from twin_models import template

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from twin.anatomy.motion.atlas import atlas
-from twin.training.lv_layout import evenly_spaced
+from twin.imaging.lv_layout import evenly_spaced
 from twin_models.ghostcat.template import SIDE
 from twin_models.template import Label, Shape
 from twin_models.template.walls import LeftVentricle

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twin.anatomy.motion.atlas import face_areas
-from twin.training.lv_layout import lv_axes, rings_of
+from twin.imaging.lv_layout import lv_axes, rings_of
 from twin.training.synthetic.echo.beams import Beams, Scatterers, averaging, filtered, smooth_noise
 from twin.training.synthetic.echo.kernels import RANGE_STEP, convert, cross_beams, paint
 from twin.training.synthetic.echo.settings import Imaging

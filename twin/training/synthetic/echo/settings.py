@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from twin.training.lv_layout import lv_axes
+from twin.imaging.lv_layout import lv_axes
 from twin_solvers.arrays import Floats, reject, unit
 
 

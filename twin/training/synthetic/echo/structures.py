@@ -12,7 +12,7 @@ import numpy as np
 
 from twin.anatomy.motion.atlas import atlas, face_areas, wall_normals
 from twin.anatomy.surfaces import rim_of
-from twin.training.lv_layout import lv_axes, rings_of
+from twin.imaging.lv_layout import lv_axes, rings_of
 from twin_models.template import Label
 from twin_solvers.arrays import Floats, Ints, reject, unit
 

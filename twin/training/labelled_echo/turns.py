@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from twin.training.lv_layout import lv_axes, rings_of
+from twin.imaging.lv_layout import lv_axes, rings_of
 from twin_solvers.arrays import Floats, reject, unit
 
 ANGLES = np.radians(np.arange(0, 360, 2.0))

@@ -1,4 +1,4 @@
-"""Bringing the LV's two surfaces to the layout of `twin_models.ghostcat.template`."""
+"""The axes of an LV mesh in the layout of `twin_models.ghostcat.template`, and bringing surfaces to that layout."""
 
 import numpy as np
 

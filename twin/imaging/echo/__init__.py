@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from twin.imaging.echo_cuts import cut_views
-from twin.imaging.echo_cycle import first_cycle
+from twin.imaging.echo.cuts import cut_views
+from twin.imaging.echo.cycle import first_cycle
 from twin.imaging.segmenters import refusals
 from twin.io.contours import Contours
 from twin.io.echo import Echo

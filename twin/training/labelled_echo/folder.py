@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from twin.errors import TwinError
-from twin.io.echo_voxels import SUFFIXES, is_volume_file
+from twin.io.echo.voxels import SUFFIXES, is_volume_file
 
 LAYOUT = "Put each volume in images/ and its labels under the same name in labels/, as NAME_scan1_ED.nii.gz."
 

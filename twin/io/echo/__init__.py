@@ -14,10 +14,10 @@ from scipy import ndimage
 from twin.errors import TwinError, located
 from twin.io import nifti
 from twin.io.dicom_headers import dicom_files
-from twin.io.echo_dicom import read_dicom_volume
-from twin.io.echo_itk import data_files, read_metaimage, read_nrrd
-from twin.io.echo_vendors import OPEN_FORMATS, unknown_file
-from twin.io.echo_voxels import COLOURED, METAIMAGE, NEEDS_3D, NRRD, SPHERICAL, Stored, check_shape, is_volume_file
+from twin.io.echo.dicom import read_dicom_volume
+from twin.io.echo.itk import data_files, read_metaimage, read_nrrd
+from twin.io.echo.vendors import OPEN_FORMATS, unknown_file
+from twin.io.echo.voxels import COLOURED, METAIMAGE, NEEDS_3D, NRRD, SPHERICAL, Stored, check_shape, is_volume_file
 from twin.units import MILLIMETRES
 from twin_solvers.arrays import Floats, unit
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from twin.errors import TwinError
-from twin.io.echo_voxels import NEEDS_3D
+from twin.io.echo.voxels import NEEDS_3D
 
 OPEN_FORMATS = "a Cartesian volume as NRRD, NIfTI, MetaImage or DICOM Enhanced US Volume"
 _CONVERT = "Convert it to a Cartesian NRRD with 3D Slicer's SlicerHeart extension"

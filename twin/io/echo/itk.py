@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from twin.errors import TwinError
-from twin.io.echo_voxels import COLOURED, METAIMAGE, NO_SIZES, NRRD, SPHERICAL, Stored, check_shape
+from twin.io.echo.voxels import COLOURED, METAIMAGE, NO_SIZES, NRRD, SPHERICAL, Stored, check_shape
 from twin.units import MILLIMETRES
 from twin_solvers.arrays import Floats
 

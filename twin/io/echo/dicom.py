@@ -14,8 +14,8 @@ import numpy as np
 from twin.errors import TwinError
 from twin.io.dicom_headers import open_dicom
 from twin.io.dicom_loops import grouped
-from twin.io.echo_vendors import not_a_volume
-from twin.io.echo_voxels import COLOURED, MAX_BYTES, NO_SIZES, Stored, check_shape
+from twin.io.echo.vendors import not_a_volume
+from twin.io.echo.voxels import COLOURED, MAX_BYTES, NO_SIZES, Stored, check_shape
 from twin_solvers.arrays import Floats, unit
 
 MAX_PLANES = 100_000

@@ -3,26 +3,18 @@
 import numpy as np
 from scipy import ndimage
 
+from twin.imaging.lv_layout import lv_axes, rings_of
 from twin.io.contours import Border, Contours, View
 from twin.io.echo import Echo
 from twin.io.slices import Plane, Slice
 from twin_models.ghostcat import template
-from twin_solvers.arrays import Floats, reject, unit
+from twin_solvers.arrays import Floats
 
 _PIXEL, _PIXELS = 1.2, 170  # mm, and how many along a side
 # Degrees from the lateral wall toward the inferior wall at which the right of the picture lies, as on a scanner.
 _APICAL = {View.FOUR_CHAMBER: -30, View.TWO_CHAMBER: -90, View.THREE_CHAMBER: 210}
 _LEVELS = {"basal": 0.73, "mid": 0.48, "apical": 0.23}  # shares of the end-diastolic cavity's length, from its tip
 _BORDERS = Border.LV_ENDOCARDIUM, Border.LV_EPICARDIUM
-
-
-def lv_axes(mesh: Floats) -> Floats:
-    """(3, 3) rows: toward the lateral wall, the inferior wall and the base of a (2, vertex, 3) mesh."""
-    side = template.side_of(mesh)
-    rings = mesh[template.ENDOCARDIUM, template.rings(side)]
-    basal = unit(rings[-1].mean(axis=0) - mesh[template.ENDOCARDIUM, 0])
-    lateral = unit(reject(np.cos(2 * np.pi * np.arange(side) / side) @ rings.mean(axis=0), basal))
-    return np.array([lateral, np.cross(basal, lateral), basal])
 
 
 def cut_views(echo: Echo, meshes: Floats, end_diastole: int) -> tuple[Contours, tuple[Slice, ...]]:
@@ -45,7 +37,7 @@ def cut_views(echo: Echo, meshes: Floats, end_diastole: int) -> tuple[Contours, 
 def _planes(mesh: Floats) -> list[tuple[str, View, Plane]]:
     """An apical view has the apex up. A short axis is seen from the apex, with the anterior wall up."""
     (lateral, inferior, basal), tip = lv_axes(mesh), mesh[template.ENDOCARDIUM, 0]
-    length = (mesh[template.ENDOCARDIUM, template.rings(template.side_of(mesh))[-1]].mean(axis=0) - tip) @ basal
+    length = (rings_of(mesh)[template.ENDOCARDIUM, -1].mean(axis=0) - tip) @ basal
 
     def plane(level: float, down: Floats, across: Floats) -> Plane:
         corner = tip + level * length * basal - _PIXEL * (_PIXELS - 1) / 2 * (down + across)

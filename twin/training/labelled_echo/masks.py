@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from twin.errors import TwinError
-from twin.training.lv_layout import evenly_spaced
+from twin.imaging.lv_layout import evenly_spaced
 from twin_models.ghostcat.measures import CAVITY, MYOCARDIUM, overlaps, voxelise
 from twin_models.ghostcat.template import SIDE
 from twin_solvers.arrays import Floats, Mask, reject, unit

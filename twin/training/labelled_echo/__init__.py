@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from twin.cache import cached, fingerprint
 from twin.errors import TwinError, located
+from twin.imaging.lv_layout import lv_axes, renumbered
 from twin.io.echo import Echo, content_of, is_volume_file, read_echo
 from twin.io.hashes import file_hash
 from twin.io.meshes import read_mesh
 from twin.progress import Progress, counted, silent
 from twin.training.echo_examples import EchoExample
-from twin.training.echo_folder import LAYOUT, Labelled, Scan, find_scans
-from twin.training.echo_masks import agrees, fit_masks, in_roles
-from twin.training.echo_turns import lateral_scores, settle_turns
-from twin.training.lv_layout import lv_axes, renumbered
+from twin.training.labelled_echo.folder import LAYOUT, Labelled, Scan, find_scans
+from twin.training.labelled_echo.masks import agrees, fit_masks, in_roles
+from twin.training.labelled_echo.turns import lateral_scores, settle_turns
 from twin_models.ghostcat.measures import CAVITY, cavity_volume
 from twin_models.ghostcat.template import SIDE
 from twin_solvers.arrays import Floats
