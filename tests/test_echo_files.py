@@ -86,7 +86,21 @@ def test_scaled_voxels_and_those_that_are_not_numbers(tmp_path):
     image.header.set_slope_inter(0.5, 3)
     image.to_filename(tmp_path / "a.nii")
     check(read_echo(tmp_path / "a.nii"), VOXELS / 2 + 3)
-    check(read_echo(save_nifti(tmp_path / "a.nii", np.where(VOXELS, VOXELS, np.nan), AFFINE)))
+    decibels = np.where(VOXELS > 9, VOXELS - 255.0, np.nan)
+    check(read_echo(str(save_nifti(tmp_path / "a.nii", decibels, AFFINE))), np.maximum(VOXELS, 10) - 255.0)
+
+
+def test_a_header_without_directions_says_that_the_heart_may_be_mirrored(tmp_path):
+    affine, image = np.diag([9.0, 10, 11, 1]), nibabel.Nifti1Image(VOXELS[0], None)
+    image.header.set_zooms((9, 10, 11))
+    image.to_filename(tmp_path / "bare.nii")
+    image.header.set_sform(np.eye(4))
+    image.to_filename(tmp_path / "unit.nii")
+    bare = dict.fromkeys(("space_directions", "space_origin"))
+    save_nrrd(tmp_path / "a.nrrd", VOXELS[:1], affine, spacings="9 10 11", **bare)
+    save_metaimage(tmp_path / "a.mha", VOXELS[:1], affine, TransformMatrix=None)
+    for echo in map(read_echo, tmp_path.iterdir()):
+        assert np.allclose(echo.affine[:3, :3], affine[:3, :3]) and "mirrored" in echo.notes[0]
 
 
 def test_a_file_for_each_frame_is_read_in_natural_order(tmp_path):
@@ -179,6 +193,17 @@ def test_a_2d_clip_is_refused_however_it_is_stored(tmp_path):
         for voxels in (clip[..., None], np.moveaxis(clip, 0, 2)[None], np.moveaxis(clip[:20] + 1, 0, 2)[None]):
             refused(WRITERS[name](tmp_path / name, voxels, affine), "2D clip")
     refused(save_nrrd(tmp_path / "a.nrrd", VOXELS[:1], AFFINE, kinds="space space time"), "2D clip")
+    refused(save_nifti(tmp_path / "rgb.nii", np.array([np.moveaxis(clip, 0, 2)] * 3), affine), "2D clip")
+
+
+def test_time_before_the_space_axes_is_told_from_a_padded_crop(tmp_path):
+    x, y, z = np.indices((32, 32, 32))
+    speckle, affine = np.random.default_rng(0).integers(1, 256, (30, 32, 32, 32), np.uint8), np.diag([4.0, 4, 4, 1])
+    beat = speckle * (np.maximum(abs(x - 16), abs(y - 16)) < 0.6 * z)
+    for order in ((3, 0, 1, 2), (1, 0, 3, 2)):  # the file's axes are t, x, y, z and then t, z, y, x
+        refused(save_nifti(tmp_path / "a.nii", beat.transpose(order), affine), "time last")
+    for voxels in (beat, speckle * (np.maximum(abs(x - 16), abs(y - 16)) < 12)):
+        assert np.array_equal(read_echo(save_nifti(tmp_path / "a.nii", voxels, affine)).images, voxels)
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -12,6 +12,7 @@ from twin.imaging.lv_layout import lv_axes
 from twin.training import labelled_echo
 from twin.training.echo_examples import EchoExample
 from twin.training.labelled_echo import prepare_folder
+from twin.training.labelled_echo.folder import find_scans
 from twin.training.labelled_echo.masks import fit_masks, in_roles
 from twin.training.labelled_echo.turns import ANGLES, settle_turns
 from twin.training.synthetic import draw_patient
@@ -58,7 +59,7 @@ def prepared(folder):
 def test_masks_give_the_true_meshes_and_the_image_gives_their_turn(scan, folder):
     (example,), true = prepared(folder), scan.meshes[::2]
     assert np.array_equal(example.images, scan.images[::2]) and np.array_equal(example.labels, scan.labels[::2])
-    assert (example.patient, example.end_diastole, example.end_systole) == ("case0001", 0, 1)
+    assert (example.end_diastole, example.end_systole) == (0, 1)
     assert np.allclose(example.affine, scan.affine, atol=1e-4)
     assert all(distances(*pair).average < 0.35 for pair in zip(example.meshes, true, strict=True))
     assert cavity_volume(example.meshes) == pytest.approx(cavity_volume(true), rel=0.025)
@@ -81,18 +82,23 @@ def test_the_fit_finds_the_volumes_of_cut_ellipsoids_with_holes_and_specks(sizes
     assert wall_volume(mesh) == pytest.approx(large - small, rel=0.015)
 
 
-def test_scans_are_grouped_by_patient_without_their_names(scan, folder):
+def test_scans_are_grouped_by_patient_without_their_names_whoever_is_added(scan, folder):
+    (alone,) = find_scans(folder)
     write(folder, scan, "MITEA_001_scan2")
-    write(folder, scan, "Smith_scan1")
-    (folder / "labels" / "._Smith_scan1_ED.nii.gz").write_bytes(b"what macOS leaves")
-    assert [example.patient for example in prepared(folder)] == ["case0001", "case0001", "case0002"]
-    assert "smith" not in str(list((folder / "scratch").iterdir())).lower()
+    write(folder, scan, "Abbot_scan1")
+    (folder / "labels" / "._Abbot_scan1_ED.nii.gz").write_bytes(b"what macOS leaves")
+    added, first, second = (found.patient for found in find_scans(folder))
+    assert first == second == alone.patient != added and "abbot" not in added.lower()
 
 
 def test_a_cycle_takes_its_labelled_frames_where_they_belong(scan, folder):
-    save(folder / "cycles" / "MITEA_001_scan1.nii", scan.images[[1, 2, 0]].astype(np.int16) * 9 - 500, scan.affine)
+    stored = np.where(scan.images, scan.images.astype(np.int16) * 9, -9999)
+    save(folder / "cycles" / "MITEA_001_scan1.nii", stored[[1, 2, 0]], scan.affine)
+    for phase, frame in (("ED", 0), ("ES", 2)):
+        save(folder / "images" / f"MITEA_001_scan1_{phase}.nii", stored[frame], scan.affine)
     (example,) = prepared(folder)
     assert (example.end_diastole, example.end_systole, example.images.max()) == (2, 1, 255)
+    assert np.corrcoef(example.images[2].ravel(), scan.images[0].ravel())[0, 1] > 0.99  # the padding is black
     assert np.isnan(example.meshes[0]).all() and np.isfinite(example.meshes[1:]).all()
     assert not example.labels[0].any() and np.array_equal(example.labels[1:], scan.labels[[2, 0]])
 
@@ -107,12 +113,12 @@ def test_nnunet_names_and_4d_labels_are_read(scan, tmp_path):
 def test_phases_on_two_grids_become_two_examples(scan, folder):
     save(folder / "images" / "MITEA_001_scan1_ES.nii", scan.images[2, 1:], scan.affine)
     save(folder / "labels" / "MITEA_001_scan1_ES.nii.gz", scan.labels[2, 1:], scan.affine)
-    assert [(example.patient, len(example.images)) for example in prepared(folder)] == [("case0001", 1)] * 2
+    first, second = prepared(folder)
+    assert first.patient == second.patient and len(first.images) == len(second.images) == 1
 
 
-@pytest.mark.parametrize("signs", [(1, 1, 1), (-1, -1, 1)])
-def test_a_given_mesh_is_kept_and_numbers_the_other_frame(scan, folder, signs):
-    save_mesh(folder, scan.meshes[0] * signs)
+def test_a_mesh_given_in_ras_is_kept_and_numbers_the_other_frame(scan, folder):
+    save_mesh(folder, scan.meshes[0] * (-1, -1, 1))
     (example,) = prepared(folder)
     assert np.allclose(example.meshes[0], scan.meshes[0], atol=1e-3)
     assert lv_axes(example.meshes[1])[0] @ lv_axes(scan.meshes[0])[0] > 0.99
@@ -158,6 +164,7 @@ FLAWS = {
     "does not lie on its labels": lambda folder, scan: save_mesh(folder, scan.meshes[0] + 8),
     "another order": lambda folder, scan: save_mesh(folder, scan.meshes[0, :, ::-1]),
     "has no labels of its name": lambda folder, scan: save_mesh(folder, scan.meshes[0], "other"),
+    "the cycle cycles/other.nii has no": lambda f, scan: save(f / "cycles/other.nii", scan.images, scan.affine),
     "not a prepared example": lambda folder, scan: np.savez(folder / "other.npz", images=np.zeros(3)),
 }
 

@@ -8,16 +8,20 @@ from scipy.spatial.transform import Rotation
 
 import twin
 from tests.conftest import refused
-from tests.echo_files import PATIENT, enhanced_volume, restored, save_dicom, save_nifti, save_nrrd
+from tests.echo_files import PATIENT, enhanced_volume, restored, save_dicom, save_nifti, save_nrrd, scaled
 from twin import examples
+from twin.anatomy import scans
 from twin.anatomy.motion import fit_meshes, measure_volumes
 from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.tissue import is_folded
 from twin.imaging import echo
+from twin.imaging.echo.checks import check_coverage, check_size
 from twin.imaging.echo.cuts import cut_views
-from twin.imaging.echo.cycle import first_cycle
+from twin.imaging.echo.cycle import check_timing, first_cycle
+from twin.imaging.echo.sector import sector_of, voxel_places
 from twin.io.echo import Echo
 from twin.io.hashes import file_hash
+from twin.progress import silent
 from twin.training.synthetic import FIRST_TEST_SEED, draw_patient
 from twin.training.synthetic.echo import Imaging, lv_meshes, scan_patient
 from twin_models import template
@@ -93,13 +97,56 @@ def test_a_small_rough_lv_with_a_paper_thin_wall_gives_a_whole_surface():
 
 
 def test_the_first_cycle_is_found_wherever_the_clip_starts(scan):
+    noise = np.random.default_rng(0).integers(-25, 26, (4 * FRAMES, *scan.images[0, ::2].shape), np.int16)
+
     def found(order):
-        noise = np.random.default_rng(0).integers(-25, 26, (len(order), *scan.images.shape[1:]), np.int16)
-        return first_cycle(Echo(scan.images[np.array(order) % FRAMES] + noise, scan.affine, ()))
+        clip = scan.images[np.array(order) % FRAMES, ::2] + noise[: len(order)]
+        return first_cycle(Echo(clip, scan.affine * (2, 1, 1, 1), ()))
 
     for start in (0, 3, 6):
         assert [found(start + np.arange(length)) for length in (FRAMES, FRAMES + 4, 3 * FRAMES)] == [FRAMES] * 3
     assert found([0, 1, 2, 3, 4, 5, 6, 6, 6, 7, *range(2 * FRAMES)]) == FRAMES + 2  # a longer first beat
+
+
+def test_part_of_a_beat_is_refused_without_end_systole_and_noted_with_it():
+    volumes = 100 + 40 * np.cos(np.linspace(0, 2 * np.pi, 30, endpoint=False))
+    assert not check_timing(volumes, 30) and not check_timing(np.roll(volumes, 7), 30)
+    assert "part of a beat" in check_timing(volumes[:16], 16)[0] and "only 3" in check_timing(volumes[:3], 3)[0]
+    for part in (volumes[:9], volumes[21:]):
+        with pytest.raises(twin.TwinError, match="lacks end systole"):
+            check_timing(part, 9)
+
+
+def reconstructed(images, affine, **options):
+    return echo.reconstruct(Echo(images, affine, ()), echo.SHIPPED_WEIGHTS, 28, "cpu", silent, **options)
+
+
+def test_the_paddings_value_does_not_change_the_lv(scan):
+    grey = scan.images[:1].astype(np.int16)
+    found = [reconstructed(np.where(grey, grey, padding), scan.affine).meshes.points for padding in (0, -1024, 255)]
+    assert np.ptp(measures.cavity_volume(np.array(found))) < 0.015 * measures.cavity_volume(found[0])
+
+
+def test_wrong_voxel_sizes_are_refused_unless_the_user_vouches_for_a_small_heart(scan):
+    for affine, words in ((scaled(scan.affine, 0.5), "as for a child"), (np.eye(4), "exactly 1 mm")):
+        with pytest.raises(twin.TwinError, match=words):
+            reconstructed(scan.images[:1], affine)
+    assert reconstructed(scan.images[:1], scaled(scan.affine, 0.5), vouched=True).meshes.agreement > 0.9
+    for factors, vouched, words in ((2, True, "mm long"), ((1.7, 1, 1), False, "as wide one way")):
+        with pytest.raises(twin.TwinError, match=words):
+            check_size(scan.meshes[0] * factors, vouched=vouched)
+
+
+def test_an_lv_that_is_partly_outside_the_sector_is_refused(scan):
+    mesh, sector = scan.meshes[0], sector_of(scan.images)
+    x, _, z = voxel_places(mesh[0], scan.affine)
+    assert not check_coverage(mesh, sector, scan.affine)
+    assert "a guess" in check_coverage(mesh, sector[: int(x.max())], scan.affine)[0]
+    with pytest.raises(twin.TwinError, match="ends at the LV's base"):
+        check_coverage(mesh, sector[..., : int(z[-28:].mean()) + 2], scan.affine)
+    beyond = np.arange(len(sector))[:, None, None] > np.quantile(x, 0.85)
+    with pytest.raises(twin.TwinError, match="outside the scanned sector"):
+        reconstructed(scan.images[:1] * ~beyond, scan.affine)
 
 
 def test_views_show_the_volume_where_their_outlines_are(scan):
@@ -144,6 +191,16 @@ def test_the_result_and_report_say_what_was_assumed(simulated, folder):
 def test_a_second_run_needs_no_network(simulated, scenario, monkeypatch):
     monkeypatch.delattr(echo, "reconstruct")
     assert twin.build(scenario).lv_mesh.equals(simulated.lv_mesh)
+
+
+def test_every_frames_file_counts_in_the_cache_though_they_share_a_name(folder):
+    paths = [folder / name / "export" / "volume.nii" for name in "abc"]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        path.write_bytes(b"")
+    before = scans._echo_hashes(paths)[1]
+    paths[1].write_bytes(b"changed")
+    assert scans._echo_hashes(paths)[1] != before
 
 
 def test_one_frame_of_dicom_gives_a_twin_that_names_no_patient(scan, folder):

@@ -20,11 +20,10 @@ from twin.imaging.cine import contours_from_cine
 from twin.imaging.conventions import Convention
 from twin.imaging.crops import cropped
 from twin.imaging.labels import contours_from_labels
-from twin.imaging.segmenters import LearnedSegmenter
+from twin.imaging.segmenters import LearnedSegmenter, check_device
 from twin.io.contours import Contours
 from twin.io.dicom_headers import dicom_files
-from twin.io.echo import content_of, echo_files, read_echo
-from twin.io.echo.voxels import is_volume_file
+from twin.io.echo import content_of, echo_files, is_volume_file, read_echo
 from twin.io.guide_points import read_guide_points
 from twin.io.hashes import file_hash, hashes_by_name, joint_hash
 from twin.io.nifti import is_nifti
@@ -122,6 +121,7 @@ def _segmented(study: Study, device: str, progress: Progress) -> tuple[Drawing, 
 def _from_echo(study: Study, device: str, progress: Progress) -> Scan:
     anatomy = study.shared.anatomy
     paths = _paths(study, anatomy.echo)
+    check_device(device)
     with located("weights", anatomy.weights):
         weights = study.path(anatomy.weights) if anatomy.weights else echo.SHIPPED_WEIGHTS
         settings = file_hash(weights), anatomy.rings, anatomy.units
@@ -129,25 +129,26 @@ def _from_echo(study: Study, device: str, progress: Progress) -> Scan:
     hashes, content = _echo_hashes(paths)
 
     def draw() -> EchoDrawing:
-        found = echo.reconstruct(read_echo(paths, anatomy.units), weights, anatomy.rings, device, progress)
+        clip = read_echo(paths, anatomy.units)
+        found = echo.reconstruct(clip, weights, anatomy.rings, device, progress, vouched=bool(anatomy.units))
         return EchoDrawing(
             found.contours, found.images, json.dumps({"echo network": found.credits}), meshes=found.meshes
         )
 
-    drawing = cached(EchoDrawing, (content, len(paths) > 1, settings), draw)
+    drawing = cached(EchoDrawing, (content, settings), draw)
     given = drawing.meshes.points, drawing.contours
     return Scan(drawing, cached(MovingHeart, given, lambda: fit_meshes(*given, progress)), hashes)
 
 
-def _echo_hashes(paths: list[Path]) -> tuple[dict[str, str], list[str]]:
-    """Those to record, under no name that the scenario does not give; and all, in the order of the frames."""
+def _echo_hashes(paths: list[Path]) -> tuple[dict[str, str], object]:
+    """Those to record, under no name that the scenario does not give; and all that reading the echo depends on."""
     files = echo_files(paths)
     data = [part for file in files for part in content_of(file)[1:]]
+    each = list(map(file_hash, files + data))
+    content = each, len(paths) > 1, files == paths
     if not all(map(is_volume_file, paths)):
-        each = list(map(file_hash, files + data))
-        return {"echo export": fingerprint(sorted(each))}, each
-    hashes = hashes_by_name(files) | ({"detached voxels": joint_hash(data)} if data else {})
-    return hashes, [*hashes.values(), *map(file_hash, data[1:])]
+        return {"echo export": fingerprint(sorted(each))}, content
+    return hashes_by_name(files) | ({"detached voxels": joint_hash(data)} if data else {}), content
 
 
 def _paths(study: Study, names: tuple[str, ...]) -> list[Path]:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from twin.imaging.echo.checks import check_coverage, check_size, check_voxel_sizes
 from twin.imaging.echo.cuts import cut_views
-from twin.imaging.echo.cycle import first_cycle
+from twin.imaging.echo.cycle import check_timing, first_cycle
+from twin.imaging.echo.sector import padded_with_black, sector_of
 from twin.imaging.segmenters import refusals
 from twin.io.contours import Contours
 from twin.io.echo import Echo
@@ -22,7 +24,6 @@ NO_REAL_SCAN = (
     "The echo network's shipped weights learned from simulated echo alone and have not seen a real scan. Check the "
     "meshes against the images before you rely on a number."
 )
-_OPEN_ENDS = 2.0  # times the largest change of volume between frames, from the last frame to the first
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,14 @@ class Reconstructed:
     credits: dict[str, str]
 
 
-def reconstruct(echo: Echo, weights: Path, side: int, device: str, progress: Progress) -> Reconstructed:
-    """A clip of several beats gives its first."""
-    given, frames = len(echo.images), first_cycle(echo)
-    echo = replace(echo, images=echo.images[:frames])
+def reconstruct(
+    echo: Echo, weights: Path, side: int, device: str, progress: Progress, *, vouched: bool = False
+) -> Reconstructed:
+    """A clip of several beats gives its first. `vouched` is whether the user says that the voxel sizes are right."""
+    if not vouched:
+        check_voxel_sizes(echo)
+    given, sector = len(echo.images), sector_of(echo.images)
+    echo = replace(echo, images=padded_with_black(echo.images[: first_cycle(echo)], sector))
     progress("Loading PyTorch", 0, 0)
     from twin_models.ghostcat.inference import Reconstructor
 
@@ -52,20 +57,12 @@ def reconstruct(echo: Echo, weights: Path, side: int, device: str, progress: Pro
         found = network.reconstruct(echo.images, echo.affine, side=side, progress=progress)
     meshes = np.asarray(found.meshes, float)
     volumes = cavity_volume(meshes)
-    progress("Cutting the standard views", 0, 0)
-    contours, images = cut_views(echo, meshes, int(volumes.argmax()))
+    full = int(volumes.argmax())
     notes = [NO_REAL_SCAN] * (network.credits["sha256"] == file_hash(SHIPPED_WEIGHTS))
-    contours = replace(contours, notes=(*notes, *_timing_notes(volumes, given), *echo.notes))
+    notes += check_coverage(meshes[full], sector, echo.affine)
+    check_size(meshes[full], vouched=vouched)
+    notes += check_timing(volumes, given)
+    progress("Cutting the standard views", 0, 0)
+    contours, images = cut_views(echo, meshes, full)
+    contours = replace(contours, notes=(*notes, *echo.notes))
     return Reconstructed(LvMeshes(meshes, np.asarray(found.agreement, float)), contours, images, network.credits)
-
-
-def _timing_notes(volumes: Floats, given: int) -> list[str]:
-    if given == 1:
-        return ["The echo has one frame, which was taken as end diastole. It gives no ejection fraction or strain."]
-    if len(volumes) < given:
-        return [
-            f"The clip goes on into another beat. Its first cycle was used: frames 0-{len(volumes) - 1} of {given}."
-        ]
-    if given > 2 and abs(volumes[-1] - volumes[0]) > _OPEN_ENDS * np.abs(np.diff(volumes)).max():
-        return ["The clip seems to hold only part of a beat. EDV and ESV are the largest and smallest volumes in it."]
-    return []

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from twin.imaging.echo.sector import voxel_places
 from twin.imaging.lv_layout import lv_axes, rings_of
 from twin.io.contours import Border, Contours, View
 from twin.io.echo import Echo
@@ -54,8 +55,7 @@ def _planes(mesh: Floats) -> list[tuple[str, View, Plane]]:
 def _pictures(echo: Echo, planes: tuple[Plane, ...]) -> np.ndarray:
     """(plane, frame, row, column)"""
     pixels = np.indices((_PIXELS, _PIXELS), float).transpose(1, 2, 0)
-    points = np.array([plane.points(pixels) for plane in planes])
-    places = np.moveaxis((points - echo.affine[:3, 3]) @ np.linalg.inv(echo.affine[:3, :3]).T, -1, 0)
+    places = voxel_places(np.array([plane.points(pixels) for plane in planes]), echo.affine)
     inside = ((places.T >= 0) & (np.array(echo.images.shape[1:]) - 1 >= places.T)).T.all(axis=0)
     values = np.array([ndimage.map_coordinates(one, places[:, inside], np.float32, order=1) for one in echo.images])
     black, white = np.percentile(values[0], [0.5, 99.8])

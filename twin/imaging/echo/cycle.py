@@ -1,7 +1,8 @@
-"""How many of a clip's frames make one heartbeat."""
+"""How many of a clip's frames make one heartbeat, and whether they hold both its ends."""
 
 import numpy as np
 
+from twin.errors import TwinError
 from twin.io.echo import Echo
 from twin_solvers.arrays import Floats
 
@@ -11,6 +12,8 @@ _DIP = 0.15  # of the range of the frames' unlikeness
 _DEPTH = 0.4  # a repeat is less unlike than this share of the way from neighbouring frames to the most unlike
 _STILL = 1.3  # a clip whose unlikeness spans less than this factor shows no beat
 _IRREGULARITY = 0.25  # of the mean cycle's length
+_OPEN_ENDS = 2.0  # times the largest change of volume between frames, from the last frame to the first
+_EMPTYING = 0.6  # of that change; the LV comes to rest at end systole
 
 
 def first_cycle(echo: Echo) -> int:
@@ -35,6 +38,29 @@ def first_cycle(echo: Echo) -> int:
     mean, leeway = int(lags[0]), round(_IRREGULARITY * lags[0])
     near = range(mean - leeway, min(mean + leeway + 1, frames))
     return min(near, key=lambda lag: squares.diagonal(lag)[: mean // 2].mean())
+
+
+def check_timing(volumes: Floats, given: int) -> list[str]:
+    """Notes, from the LV's (frame,) volumes in the first cycle of a clip of `given` frames."""
+    if given == 1:
+        return ["The echo has one frame, which was taken as end diastole. It gives no ejection fraction or strain."]
+    if given < _SHORTEST_CYCLE:
+        return [
+            f"The echo has only {given} frames. The fullest was taken as end diastole, the emptiest as end systole."
+        ]
+    if len(volumes) < given:
+        return [
+            f"The clip goes on into another beat. Its first cycle was used: frames 0-{len(volumes) - 1} of {given}."
+        ]
+    steps = np.abs(np.diff(volumes))
+    if abs(volumes[-1] - volumes[0]) <= _OPEN_ENDS * steps.max():
+        return []
+    if any(volumes[end] == volumes.min() and steps[end] > _EMPTYING * steps.max() for end in (0, -1)):
+        raise TwinError(
+            "the clip holds part of a beat, and lacks end systole. Give a whole cycle, or end diastole and end "
+            "systole, or end diastole alone."
+        )
+    return ["The clip seems to hold only part of a beat. EDV and ESV are the largest and smallest volumes in it."]
 
 
 def _unlikeness(echo: Echo) -> Floats:

@@ -70,7 +70,7 @@ def read_dicom_volume(files: Sequence[Path], *, chosen: bool) -> Stored:
     if np.abs(astray).max() > np.linalg.norm(through) / 4:
         raise TwinError("its planes are unevenly spaced, or some are missing. Export the whole Cartesian volume.")
     read = tuple(one.planes[0].file for one in instances)
-    return Stored(_decoded(levels), positions[0, 0], np.array([through, down, across]), "mm", read)
+    return Stored(_decoded(levels), positions[0, 0], np.array([through, down, across]), "mm", read, oriented=True)
 
 
 @contextmanager

@@ -68,7 +68,8 @@ def read_nrrd(path: Path) -> Stored:
         voxels = _voxels(_opened(header, "NrrdImageIO"), math.prod(sizes) // math.prod(shape), shape).T
     voxels = np.moveaxis(voxels, space, (-3, -2, -1)).reshape(-1, *shape)
     units = re.findall(r"\w+", fields.get("spaceunits", fields.get("units", "")).lower())
-    return Stored(voxels, origin, steps, next((unit for unit in units if unit in MILLIMETRES), None), files)
+    unit = next((unit for unit in units if unit in MILLIMETRES), None)
+    return Stored(voxels, origin, steps, unit, files, oriented="spacedirections" in fields)
 
 
 def read_metaimage(path: Path) -> Stored:
@@ -85,9 +86,9 @@ def read_metaimage(path: Path) -> Stored:
         voxels = _voxels(reader, frames, sizes[:3])
     voxels = (np.moveaxis(voxels, -1, 0) if channels > 1 else voxels).reshape(frames, *sizes[2::-1])
     steps = (np.reshape(reader.GetDirection(), (len(sizes), -1)) * reader.GetSpacing())[:3, :3].T
-    unit = fields.get("distanceunits")
-    origin = np.array(reader.GetOrigin()[:3])
-    return Stored(voxels.transpose(0, 3, 2, 1), origin, steps, unit if unit in MILLIMETRES else None, files)
+    unit = fields["distanceunits"] if fields.get("distanceunits") in MILLIMETRES else None
+    oriented = bool({"transformmatrix", "rotation", "orientation"} & set(fields))
+    return Stored(voxels.transpose(0, 3, 2, 1), np.array(reader.GetOrigin()[:3]), steps, unit, files, oriented)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What every reader of 3D echo returns, and the checks of its header."""
+"""3D echo as a file stores it and as it is arranged, and the checks that every reader makes of its header."""
 
 import math
 from dataclasses import dataclass
@@ -29,6 +29,14 @@ class Stored:
     origin: Floats  # (3,)
     steps: Floats  # (3, 3)
     unit: str | None  # of those two, if the header states it
+    files: tuple[Path, ...]
+    oriented: bool  # whether the header gives the axes' directions; if not, the heart may be mirrored
+
+
+@dataclass(frozen=True)
+class Echo:
+    images: np.ndarray  # (frame, x, y, z) in the file's number type; the axes are those nearest to the frame's own
+    affine: Floats  # (4, 4) from voxels to mm, in the file's frame as LPS. It is the probe's, not the patient's.
     files: tuple[Path, ...]
     notes: tuple[str, ...] = ()
 

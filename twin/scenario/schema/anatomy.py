@@ -150,7 +150,8 @@ class Anatomy(Section):
     rings: Annotated[Integer, Field(ge=28, le=112)] = 28
     """Rings, and columns, of an echo's LV meshes: 28 gives 785 vertices a surface, and 56 gives 3,137."""
     units: LengthUnit | None = None
-    """The file's unit; read from the size of the heart, or of the echo, when absent."""
+    """The file's unit; read from the size of the heart, or of the echo, when absent. Giving it also vouches for an
+    echo's voxel sizes, as a child's heart needs."""
     resolution: Annotated[Number, Field(ge=0.7, le=3)] | None = None
     """Mean edge length where we make the tetrahedra; 1.5 when absent, or less if a scanned heart needs it."""
     frame: Word[Literal["lps", "ras"]] | None = None

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from twin.cache import cached, fingerprint
 from twin.errors import TwinError, located
+from twin.imaging.echo.sector import padded_with_black, sector_of
 from twin.imaging.lv_layout import lv_axes, renumbered
 from twin.io.echo import Echo, content_of, is_volume_file, read_echo
 from twin.io.hashes import file_hash
@@ -182,7 +183,8 @@ def _example(patient: str, clip: _Clip, fitted: Floats) -> EchoExample:
     frames, volumes, meshes = list(clip.sources), cavity_volume(fitted), np.full((len(clip.images), *_MESH), np.nan)
     meshes[frames] = fitted
     full, empty = frames[volumes.argmax()], frames[volumes.argmin()]
-    return EchoExample(patient, _in_bytes(clip.images), clip.affine, meshes, clip.labels, full, empty)
+    images = padded_with_black(clip.images, sector_of(clip.images))
+    return EchoExample(patient, _in_bytes(images), clip.affine, meshes, clip.labels, full, empty)
 
 
 def _in_bytes(images: np.ndarray) -> NDArray[np.uint8]:

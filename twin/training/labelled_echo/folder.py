@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from twin.cache import fingerprint
 from twin.errors import TwinError
 from twin.io.echo.voxels import SUFFIXES, is_volume_file
 
@@ -24,7 +25,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Scan:
-    patient: str  # a number, since names may identify people
+    patient: str  # a hash, since names may identify people; unlike a count, it stays as patients are added
     labelled: tuple[Labelled, ...]
     cycle: Path | None  # every frame, of which the labelled ones are some
 
@@ -48,10 +49,12 @@ def find_scans(folder: Path) -> list[Scan]:
             raise TwinError(f"the labels {file.relative_to(folder)} have no image. {LAYOUT}")
         scans[_PHASE.sub("", name)].append(Labelled(images[name], file, meshes.get(name)))
     unlabelled = {name: file for name, file in images.items() if name.removesuffix("_0000") not in labels}
-    cycles = {_CYCLE.sub("", name): file for name, file in (unlabelled | _volumes(folder, "cycles")).items()}
-    patients = sorted({_SCAN.sub("", name) for name in scans})
+    cycles = {_CYCLE.sub("", name): file for name, file in _volumes(folder, "cycles").items()}
+    if strays := sorted(set(cycles) - set(scans)):
+        raise TwinError(f"the cycle {cycles[strays[0]].relative_to(folder)} has no labels of its name. Rename it.")
+    cycles = {_CYCLE.sub("", name): file for name, file in unlabelled.items()} | cycles
     return [
-        Scan(f"case{1 + patients.index(_SCAN.sub('', name)):04d}", tuple(labelled), cycles.get(name))
+        Scan(fingerprint(_SCAN.sub("", name))[:12], tuple(labelled), cycles.get(name))
         for name, labelled in scans.items()
     ]
 

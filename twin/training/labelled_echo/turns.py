@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
+from twin.imaging.echo.sector import is_scanned, sampled, sector_of
 from twin.imaging.lv_layout import lv_axes, rings_of
-from twin_solvers.arrays import Floats, reject, unit
+from twin_solvers.arrays import Floats, Mask, reject, unit
 
 ANGLES = np.radians(np.arange(0, 360, 2.0))
 _RV_WIDTH = np.radians(40)  # a standard deviation about the middle of the septum
@@ -20,7 +20,7 @@ def lateral_scores(images: np.ndarray, meshes: Floats, affine: Floats) -> Floats
 
     From (frame, x, y, z) images and their (frame, 2, vertex, 3) meshes, numbered alike.
     """
-    sector, profiles = _sector(images.max(axis=0)), []
+    sector, profiles = sector_of(images), []
     for image, mesh in zip(images, meshes, strict=True):
         rings = rings_of(mesh)
         inner, outer = rings[:, 2 * rings.shape[1] // 5 : -2]
@@ -47,17 +47,6 @@ def settle_turns(scores: Sequence[Floats], axes: Sequence[Floats]) -> Floats:
     return ANGLES[table.argmax(axis=1)]
 
 
-def _grey(image: np.ndarray, sector: np.ndarray, affine: Floats, places: Floats) -> np.ma.MaskedArray:
+def _grey(image: np.ndarray, sector: Mask, affine: Floats, places: Floats) -> np.ma.MaskedArray:
     """The mean over the first axis of (sample, ..., 3) places, of those inside the sector."""
-    voxels = np.moveaxis((places - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T, -1, 0)
-    seen = ndimage.map_coordinates(sector, voxels, np.float32, order=1) > 0.99
-    return np.ma.array(ndimage.map_coordinates(image, voxels, np.float32, order=1), mask=~seen).mean(axis=0)
-
-
-def _sector(image: np.ndarray) -> np.ndarray:
-    """A pyramid is convex, so black blood inside it has echoes on both sides along some axis."""
-    lit, inside = image > image.min(), np.zeros(image.shape, bool)
-    for axis in range(3):
-        before = np.logical_or.accumulate(lit, axis)
-        inside |= before & np.flip(np.logical_or.accumulate(np.flip(lit, axis), axis), axis)
-    return inside.view(np.uint8)
+    return np.ma.array(sampled(image, affine, places), mask=~is_scanned(sector, affine, places)).mean(axis=0)
