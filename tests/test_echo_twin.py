@@ -218,4 +218,5 @@ def test_the_networks_refusals_reach_the_user(scan, scenario, folder):
     speckle = np.random.default_rng(0).rayleigh(40, scan.images[:1].shape) * (scan.images[:1] > 0)
     empty = save_nifti(folder / "empty.nii", speckle, scan.affine)
     refused({"anatomy": {"echo": str(empty)}}, "anatomy.echo", "empty.nii", "ventricle")
+    refused({"anatomy": {"echo": str(save_nifti(folder / "a.nii", scan.labels[:1], scan.affine))}}, "blank or labels")
     refused(scenario, "empty.nii", "safetensors", overrides={"anatomy.weights": str(empty)})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from twin.imaging.echo.checks import check_coverage, check_size, check_voxel_sizes
+from twin.imaging.echo.checks import check_coverage, check_grey_levels, check_size, check_voxel_sizes
 from twin.imaging.echo.cuts import cut_views
 from twin.imaging.echo.cycle import check_timing, first_cycle
 from twin.imaging.echo.sector import padded_with_black, sector_of
@@ -44,6 +44,7 @@ def reconstruct(
     echo: Echo, weights: Path, side: int, device: str, progress: Progress, *, vouched: bool = False
 ) -> Reconstructed:
     """A clip of several beats gives its first. `vouched` is whether the user says that the voxel sizes are right."""
+    check_grey_levels(echo)
     if not vouched:
         check_voxel_sizes(echo)
     given, sector = len(echo.images), sector_of(echo.images)

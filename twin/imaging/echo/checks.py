@@ -16,10 +16,17 @@ from twin_solvers.arrays import Floats, Mask
 LENGTHS = (56.0, 135.0)  # mm, of an adult's LV at end diastole
 FLATTEST = 1.4  # the cavity's larger width over its smaller
 MOST_UNSEEN = 0.09  # of the endocardium's area
+_FEWEST_GREYS = 8
 _NOTED = 0.1  # of the epicardium's
 _ATRIUM = 4.0  # mm that must be seen beyond the base; a mesh takes the volume's end for the valve
 _VOUCH = "set anatomy.units to their unit."
 _WHOLE = "Give a volume that holds the whole LV and the mitral valve."
+
+
+def check_grey_levels(echo: Echo) -> None:
+    """Labels lie beside their images, under the same names, and look like a ventricle."""
+    if len(np.unique(echo.images[0, ::3, ::3, ::3])) < _FEWEST_GREYS:
+        raise TwinError(f"it has under {_FEWEST_GREYS} grey levels, so it is blank or labels. Give the B-mode volume.")
 
 
 def check_voxel_sizes(echo: Echo) -> None:

@@ -66,8 +66,8 @@ def _scale(extent: Floats, stored: Stored, units: str | None) -> tuple[float, li
 
 
 def _time_in_space(sign: str, stored: Stored) -> TwinError:
-    """A fourth axis that is not time is a 2D clip's colours, or a volume's last axis in space."""
-    if len(stored.voxels) <= 4:
+    """A 2D clip has one axis too few, or one for its colours."""
+    if min(stored.voxels.shape) <= 4:
         return TwinError(f"{sign} a 2D clip with time as an axis. {NEEDS_3D}")
     return TwinError(f"{sign} saved with time before the space axes. Save it with time last, and its voxel sizes.")
 
