@@ -16,7 +16,7 @@ from twin.anatomy.motion.atlas import atlas
 from twin.imaging.masks import dice
 from twin.scar.endocardium import end_systole_of, endocardium, wall_of
 from twin.scar.prediction import SHIPPED_WEIGHTS, ScarPredictor, predict_scar
-from twin.training.scar import labelled_wall, train_scar
+from twin.training.scar import default_epochs, labelled_wall, train_scar
 from twin.training.scar_examples import Example
 from twin.training.synthetic import FIRST_TEST_SEED, draw_patient
 from twin.training.synthetic.scanning import scar_example
@@ -183,6 +183,11 @@ def test_fine_tuning_starts_from_the_weights_and_credits_both_sets(examples, pre
     credits = train_scar(examples[:3], file, folds=2, epochs=1, start_from=SHIPPED_WEIGHTS, data_name="ours")
     assert credits["trained on"] == f"{predictor.credits['trained on']}; then ours (3 patients)"
     assert float(credits["dice"]) > 0.6
+
+
+def test_a_small_cohort_gets_more_epochs_unless_it_only_fine_tunes():
+    assert [default_epochs(scans, afresh=True) for scans in (100, 650, 1300, 9000)] == [200, 56, 28, 28]
+    assert default_epochs(100, afresh=False) == 28
 
 
 def test_training_refuses_what_it_cannot_learn_from(examples, tmp_path):

@@ -22,6 +22,7 @@ from twin.scar.endocardium import endocardium
 from twin.scar.prediction import SHIPPED_WEIGHTS
 from twin.training.scar import labelled_wall, train_scar
 from twin.training.scar_examples import Example
+from twin.training.synthetic import FIRST_TEST_SEED
 from twin_models.geomo import baselines
 from twin_models.geomo.batches import stacked
 from twin_models.geomo.calibration import best_threshold, merit
@@ -36,6 +37,7 @@ from validation.scar_cohort import write
 
 EPOCHS, FOLDS = 7, 8  # each model of the tables learns from all but the first fold
 FURTHER_SEEDS = range(1000, 1300)  # training patients beyond the cohort's, scanned at ED and ES
+FURTHER_TEST_SEEDS = range(FIRST_TEST_SEED + 100, FIRST_TEST_SEED + 500)  # likewise; a hundred leave wide intervals
 BASELINES = {
     "GAT": baselines.GAT,
     "PointNet++": baselines.PointNet2,
@@ -49,7 +51,7 @@ ABLATIONS = {
     "w/o thickness": partial(GeoMoNet, thickness=False),
 }
 NETWORKS = {"GeoMo-Net": GeoMoNet} | BASELINES | ABLATIONS
-TEST_SETS = {"test": "whole cycles", "test-two-frames": "ED and ES alone"}
+TEST_SETS = {"test": "whole cycles", "test-two-frames": "ED and ES alone", "test-further": "further ED and ES"}
 
 
 @cache
@@ -64,6 +66,12 @@ def examples_in(folder):
 def training_examples(cohort):
     write(cohort, [("train", seed, 2) for seed in FURTHER_SEEDS])
     return examples_in(Path(cohort, "train"))
+
+
+def held_out(cohort):
+    """The words for each test set, and its examples."""
+    write(cohort, [("test-further", seed, 2) for seed in FURTHER_TEST_SEEDS])
+    return ((words, examples_in(Path(cohort, folder))) for folder, words in TEST_SETS.items())
 
 
 def trained(name, scans, work):
@@ -138,19 +146,22 @@ def spread(values, digits=3):
     return "{:.{digits}f} ± {:.{digits}f}".format(*metrics.mean_and_sd(values), digits=digits)
 
 
-def node_table(title, results, reference):
-    """Measures are over scarred patients. ASSD leaves out the missed ones, in whom no scar was found."""
+def node_table(title, results, reference=None):
+    """Measures are over scarred patients. ASSD leaves out the missed ones, in whom no scar was found.
+
+    The last column is a bootstrap 95% interval: of the Dice, or of its difference from the reference's.
+    """
     rows = []
     for name, result in results.items():
         ill = result["true_burden"] > 0
-        gains = (result["dice"] - results[reference]["dice"])[ill]
+        gains = (result["dice"] - (results[reference]["dice"] if reference else 0))[ill]
         means = np.random.default_rng(0).choice(gains, (2000, len(gains))).mean(axis=1)
         measures = [spread(result[key][ill], 1 if key == "assd" else 3) for key in metrics.NODE_MEASURES]
-        interval = "{:+.3f} to {:+.3f}".format(*np.percentile(means, [2.5, 97.5]))
-        rows.append(
-            [name, *measures, (result["burden"][ill] == 0).sum(), f"{result['burden'][~ill].mean():.2f}", interval]
-        )
-    header = ["Method", *metrics.NODE_MEASURES.values(), "Missed", "Burden if no scar (%)", f"Dice less {reference}'s"]
+        interval = "{:.3f} to {:.3f}".format(*np.percentile(means, [2.5, 97.5]))
+        missed, false_burden = (result["burden"][ill] == 0).sum(), f"{result['burden'][~ill].mean():.2f}"
+        rows.append([name, *measures, missed, false_burden, "" if name == reference else interval])
+    last = f"Dice less {reference}'s" if reference else "Mean Dice"
+    header = ["Method", *metrics.NODE_MEASURES.values(), "Missed", "Burden if no scar (%)", last]
     print_table(f"{title}: {ill.sum()} scarred and {(~ill).sum()} scar-free synthetic patients", header, rows)
 
 
@@ -163,8 +174,7 @@ def tables(cohort, work):
     methods = {"Mean scar": mean_scar(scans), "Strain and thickness": strain_and_thickness(scans[::3])}
     methods |= {name: scar_by(ensemble) for name, (ensemble, _) in networks.items()}
     methods["Shipped ensemble"] = scar_by(Ensemble.load()[0])
-    for folder, words in TEST_SETS.items():
-        examples = examples_in(Path(cohort, folder))
+    for words, examples in held_out(cohort):
         walls = [labelled_wall(example).wall for example in examples]
         results = {name: scores(map(method, walls), examples) for name, method in methods.items()}
         first = ["Mean scar", "Strain and thickness", *BASELINES, "GeoMo-Net", "Shipped ensemble"]
@@ -182,13 +192,12 @@ def reliability(probabilities, scars, bins=10):
 
 def shipped(cohort, weights=SHIPPED_WEIGHTS):
     ensemble = Ensemble.load(Path(weights))[0]
-    for folder, words in TEST_SETS.items():
-        examples = examples_in(Path(cohort, folder))
+    for words, examples in held_out(cohort):
         answers = [ensemble.predict(labelled_wall(one, int(ensemble.frames)).wall, mesh()) for one in examples]
         probabilities, depths = np.swapaxes(answers, 0, 1)
         found, scars = probabilities >= float(ensemble.threshold), np.array([one.scarred for one in examples])
         result = scores(found, examples)
-        node_table(f"Shipped ensemble, {words}", {"GeoMo-Net": result}, "GeoMo-Net")
+        node_table(f"Shipped ensemble, {words}", {"GeoMo-Net": result})
         print_cohort_measures(result, found, scars)
         print_burdens(result["burden"], np.array([one.group for one in examples]))
         print_depths(depths, np.array([one.transmurality for one in examples]), found, result["dice"])

@@ -25,7 +25,8 @@ from twin_models.geomo.network import GeoMoNet
 from twin_models.geomo.training import Recipe, fold_numbers, train
 from twin_models.weights import load_weights, save_weights
 
-FOLDS, EPOCHS = 3, 28  # what made the shipped weights
+FOLDS, EPOCHS, _SCANS = 3, 28, 1300  # what made the shipped weights
+MOST_EPOCHS = 200  # the paper's
 FINE_TUNING_RATE = 1e-3
 
 
@@ -47,7 +48,8 @@ def train_scar(
     `start_from` names weights to fine-tune, and cycles are resampled to `frames`. `data_name` is how results will
     credit the data. After an interruption, the same call goes on from checkpoints beside `file`.
     """
-    folds, epochs = FOLDS if folds is None else folds, EPOCHS if epochs is None else epochs
+    folds = FOLDS if folds is None else folds
+    epochs = default_epochs(len(examples), afresh=not start_from) if epochs is None else epochs
     _check(examples, file, folds, epochs, frames)
     with refusals(None):
         mesh = Mesh(endocardium(), choose_device(device))
@@ -80,6 +82,11 @@ def train_scar(
         for checkpoint in checkpoints:
             checkpoint.unlink()
         return load_weights(ensemble, file)
+
+
+def default_epochs(scans: int, afresh: bool) -> int:
+    """A fresh network needs about as many steps from a small cohort as from a large one."""
+    return int(np.clip(EPOCHS * _SCANS / max(scans, 1), EPOCHS, MOST_EPOCHS)) if afresh else EPOCHS
 
 
 def labelled_wall(example: Example, frames: int = CYCLE_FRAMES) -> LabelledWall:

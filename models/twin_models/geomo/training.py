@@ -24,7 +24,7 @@ from twin_models.optimisation import EarlyStopping, Schedule, optimise
 FOCAL_WEIGHT, SEGMENT_WEIGHT = 1.8, 4.0  # the paper's
 _DEPTH_WEIGHT = 2.0
 _SMOOTHING = 20.0  # nodes, which give a scar-free heart a Dice loss too
-_REVIEWS = 7  # of the validation patients, at least, in a run that has as many epochs
+_REVIEWS, _REVIEW_EPOCHS = 7, 4  # a run's fewest looks at the validation patients, and the most epochs between two
 _AT_ONCE = 12  # frames of all cases, when validating
 
 
@@ -83,7 +83,7 @@ def train(
     for fold, member in enumerate(ensemble.to(mesh.device).members):
         learning, held = (list(compress(scans, which)) for which in (folds != fold, folds == fold))
         epoch = math.ceil(len(learning) / recipe.batch)
-        steps = recipe.epochs * epoch
+        steps, every = recipe.epochs * epoch, min(max(recipe.epochs // _REVIEWS, 1), _REVIEW_EPOCHS) * epoch
         batches = Batches(learning, mesh, recipe.batch, int(ensemble.frames), seed=fold)
         with quick_products():
             optimise(
@@ -92,7 +92,7 @@ def train(
                 Schedule(steps, recipe.rate, recipe.weight_decay, warm_up=min(100, steps // 10 + 1), muon=False),
                 checkpoints[fold] if checkpoints else None,
                 lambda done, _: progress(fold, done, steps) if progress else None,  # noqa: B023
-                _stopping(held, mesh, max(recipe.epochs // _REVIEWS, 1) * epoch, recipe.patience * epoch),
+                _stopping(held, mesh, every, recipe.patience * epoch),
             )
         logits[np.flatnonzero(folds == fold)] = scan_logits(member, held, mesh)
     known = logits[:, 0].isfinite()
