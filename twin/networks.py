@@ -86,7 +86,8 @@ def train_scar(
     """Train scar prediction on a folder of paired cine and LGE, and write `geomo.safetensors` into `output`.
 
     Args:
-        folds, epochs: by default, as for the shipped weights. Each fold gives one network of the ensemble.
+        folds, epochs: by default 3, and from 28 to 200 as the cohort is large or small. Each fold
+            gives one network of the ensemble.
         thickness: whether the network sees wall thickness.
         overrides: scenario keys for every scan, such as `scar.convention`.
 

@@ -6,19 +6,23 @@ What exists is kept, so the command can be stopped and run again.
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from twin.errors import TwinError
 from twin.training.synthetic import FIRST_TEST_SEED, draw_patient
 from twin.training.synthetic.scanning import scar_example
 
-TRAINING, TEST = range(1000), range(FIRST_TEST_SEED, FIRST_TEST_SEED + 100)
 CYCLES = (12, 15, 12, 20, 16, 25)  # frames
 
 
 def plan():
-    """Folder, seed and frames of each scan. Cycles are slow to fit, so one training patient in six has one."""
-    training = [("train", seed, 2 if seed % 6 else CYCLES[seed // 6 % len(CYCLES)]) for seed in TRAINING]
-    test = [("test", seed, CYCLES[seed % len(CYCLES)]) for seed in TEST]
-    return training + test + [("test-two-frames", seed, 2) for seed in TEST]
+    """Folder, seed and frames of each scan. Cycles are slow to fit, so few training patients have one."""
+    cycles = [("train", seed, CYCLES[seed // 6 % len(CYCLES)]) for seed in range(0, 1000, 6)]
+    pairs = [("train", seed, 2) for seed in range(1300) if seed % 6 or seed >= 1000]
+    test, further = np.split(FIRST_TEST_SEED + np.arange(500), [100])
+    cycles += [("test", seed, CYCLES[seed % len(CYCLES)]) for seed in test]
+    pairs += [("test-two-frames", seed, 2) for seed in test] + [("test-further", seed, 2) for seed in further]
+    return pairs + cycles
 
 
 def write(folder, scans):

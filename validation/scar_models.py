@@ -22,7 +22,6 @@ from twin.scar.endocardium import endocardium
 from twin.scar.prediction import SHIPPED_WEIGHTS
 from twin.training.scar import labelled_wall, train_scar
 from twin.training.scar_examples import Example
-from twin.training.synthetic import FIRST_TEST_SEED
 from twin_models.geomo import baselines
 from twin_models.geomo.batches import stacked
 from twin_models.geomo.calibration import best_threshold, merit
@@ -33,11 +32,8 @@ from twin_models.geomo.network import GeoMoNet
 from twin_models.geomo.training import Recipe, fold_numbers, train
 from twin_models.weights import load_weights, save_weights
 from validation.common import print_table
-from validation.scar_cohort import write
 
 EPOCHS, FOLDS = 7, 8  # each model of the tables learns from all but the first fold
-FURTHER_SEEDS = range(1000, 1300)  # training patients beyond the cohort's, scanned at ED and ES
-FURTHER_TEST_SEEDS = range(FIRST_TEST_SEED + 100, FIRST_TEST_SEED + 500)  # likewise; a hundred leave wide intervals
 BASELINES = {
     "GAT": baselines.GAT,
     "PointNet++": baselines.PointNet2,
@@ -64,13 +60,11 @@ def examples_in(folder):
 
 
 def training_examples(cohort):
-    write(cohort, [("train", seed, 2) for seed in FURTHER_SEEDS])
     return examples_in(Path(cohort, "train"))
 
 
 def held_out(cohort):
     """The words for each test set, and its examples."""
-    write(cohort, [("test-further", seed, 2) for seed in FURTHER_TEST_SEEDS])
     return ((words, examples_in(Path(cohort, folder))) for folder, words in TEST_SETS.items())
 
 
