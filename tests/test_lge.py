@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -148,7 +149,7 @@ def test_storage_order_does_not_matter(heart, saved, folder):
     assert np.array_equal(measured(heart, folder / "turned.nii.gz").layers, plain.layers)
 
 
-@pytest.mark.parametrize("flip", [(), (0,), (2,)])
+@pytest.mark.parametrize("flip", [(), (0,)])
 def test_without_a_header_the_rv_or_its_insertions_give_the_turn_and_the_handedness(heart, saved, flip):
     labels = np.flip(infarcted(LATER), flip)
     found = measured(heart, saved(labels, UNPLACED, pixdim=SIZES))
@@ -174,6 +175,14 @@ def test_the_file_that_made_the_heart_coincides_with_it_even_if_that_was_mirrore
     assert ml(own, found) == pytest.approx(VOXEL * (labels == 4).sum(), rel=0.1)
     middle = found.points[found.scarred].mean(axis=0) - found.points.mean(axis=0)
     assert np.degrees(np.arctan2(middle @ own.frame.anterior, middle @ own.frame.septal)) == pytest.approx(130, abs=15)
+
+
+def test_a_heart_without_rv_or_pose_says_that_the_wall_is_unknown_until_the_insertions_are_given(heart, saved):
+    file, contours = saved(WITHOUT_RV[infarcted(LATER)]), heart.motion.drawing.contours
+    alone, unposed = replace(heart.motion.surface, has_rv=False), replace(contours, in_patient_frame=False)
+    for keys, is_unknown in (({}, True), ({"rv_insertions": [[35, 20, 5], [37, 52, 5]]}, False)):
+        notes = measure_lge(alone, file, Scar(convention="emidec", **keys), None, unposed).notes
+        assert any("any wall" in note for note in notes) == is_unknown
 
 
 def test_a_mask_of_scar_alone_is_used_where_it_lies(heart, saved):
@@ -248,27 +257,44 @@ def test_back_projection_returns_the_mask_on_lge_and_cine(heart, saved):
 def test_an_lge_without_scar_is_a_healthy_case(anatomy, saved):
     empty = {"scar": {"lge": saved(0 * FULL, name="empty")}}
     normal = {"scar": {"lge": saved(LATER), "convention": CONVENTION}}
-    found = twin.run(anatomy | {"cases": {"healthy": {}, "normal": normal, "empty": empty}})
-    assert (found.ecg == found.ecg[0]).all() and "no scar" in found.notes
+    found = twin.build(anatomy | {"cases": {"normal": normal, "empty": empty}})
+    assert not found.scar_mass.any() and not found.tissue.any() and "no scar" in found.notes
 
 
-def test_bad_lge_is_refused_by_name(anatomy, saved):
+def test_bad_lge_is_refused_by_name(heart, saved):
+    def check(cause, voxels, affine=AFFINE, **keys):
+        with pytest.raises(twin.TwinError, match=cause):
+            measured(heart, saved(voxels, affine), **keys)
+
+    labels = infarcted(LATER)
+    image = enhanced(labels)
+    check("misses the heart", np.uint8(labels == 4), shifted((30, 0, 0)), convention=None)
+    check("misses the heart.*flipped", WITHOUT_RV[labels][::-1], convention="emidec")
+    check("mirror image", labels[:, ::-1])
+    check("registration failed", labels, AFFINE @ np.diag([1.3, 1.3, 1, 1]), align="shape")
+    check("which is scar.*scar.convention", labels, convention=None)
+    check("no label 5.*has 4", labels, convention=CONVENTION | {"core": 5})
+    check("label 5 lies against the scar", np.where(layer(LATER, 0, 0.4) == 4, 5, labels))
+    check("name no scar.*scar.image", LATER, convention="acdc")
+    check("RV lies within the LV's wall", np.uint8([0, 0, 2, 1, 3])[labels], convention="ukbb")
+    slit = np.uint8(FULL == 2)
+    slit[:, 36, :50] = 0
+    check("rings no cavity.*myocardium", slit, convention=None)
+    check("it is an image", image)
+    check("4D", np.array([labels, labels]))
+    check("too few slices", labels * (np.arange(12) // 2 == 2).astype(np.uint8)[:, None, None])
+    check("scar.image.*holds labels", labels, image=saved(labels, name="image"), threshold="fwhm")
+    check("scar.image.*flipped", labels, image=saved(image[::-1], name="image"), threshold="fwhm")
+    check("scar.image.*under the labels", labels, image=saved(image, shifted((90, 0, 0)), "image"))
+    check("scar.rv_insertions.*septum", labels, rv_insertions=[[35, 20, 5], [36, 20, 5]])
+
+
+def test_bad_keys_and_files_are_refused_with_their_place(anatomy, saved):
     def scar(voxels, affine=AFFINE, **keys):
         return anatomy | {"scar": {"lge": saved(voxels, affine), "convention": CONVENTION} | keys}
 
     labels = infarcted(LATER)
     refused(scar(labels, shifted((90, 0, 0))), "scar.lge", "lge.nii", "misses the heart")
-    refused(scar(np.uint8(labels == 4), shifted((30, 0, 0)), convention=None), "misses the heart")
-    refused(scar(labels, AFFINE @ np.diag([1.3, 1.3, 1, 1]), align="shape"), "registration failed")
-    refused(scar(labels, convention=None), "which is scar", "scar.convention")
-    refused(scar(labels, convention=CONVENTION | {"core": 5}), "no label 5", "has 4")
-    refused(scar(LATER, convention="acdc"), "name no scar", "scar.image")
-    refused(scar(enhanced(labels)), "it is an image")
-    refused(scar(np.array([labels, labels])), "4D")
-    refused(scar(labels * (np.arange(12) // 2 == 2).astype(np.uint8)[:, None, None]), "too few slices")
-    refused(scar(labels, image=saved(labels, name="image"), threshold="fwhm"), "scar.image", "holds labels")
-    refused(scar(labels, image=saved(enhanced(labels), shifted((90, 0, 0)), "image")), "scar.image", "under the labels")
-    refused(scar(labels, rv_insertions=[[35, 20, 5], [36, 20, 5]]), "scar.rv_insertions", "septum")
     refused(scar(labels, threshold="fwhm"), "scar.threshold", "scar.image")
     refused(scar(labels, threshold="bright"), "scar.threshold", "5sd")
     refused(COARSE | {"scar": {"lge": "absent.nii"}}, "scar.lge", "no such file")

@@ -10,7 +10,7 @@ from twin.anatomy.motion import MovingHeart
 from twin.anatomy.motion.atlas import atlas
 from twin.cache import cached
 from twin.errors import TwinError
-from twin.imaging.conventions import LV, WALL
+from twin.imaging.conventions import LV, RV, WALL
 from twin.io.contours import Contours
 from twin.io.dicom_headers import dicom_files
 from twin.io.hashes import joint_hash
@@ -29,6 +29,11 @@ from twin_solvers.arrays import Floats
 
 _NO_SCAR = "no scar, so the heart has none"
 _LEAST_COVER = 0.95  # of the endocardium; less is noted
+_MOST_SCAR = 0.6  # of the wall, for a lone label that nothing names
+_UNKNOWN_WALL = (
+    "Nothing shows where this heart's septum is, so the scar may lie on any wall: its volume and depth hold, but its "
+    "AHA segments and its ECG do not. Give scar.rv_insertions."
+)
 
 
 def measure_lge(
@@ -61,16 +66,23 @@ def _measure(lge: Lge, wall: Wall, moving: MovingHeart | None, setting: Setting,
         return ScarMap(points, np.zeros(len(points), bool), np.zeros(len(points)), notes=notes, layers=layers)
     if lge.roles is None and (keys.align == "shape" or keys.rv_insertions):
         raise TwinError("it marks only scar, so it has no shape to register. Label the myocardium too.")
-    found = _in_own_frame(lge, wall, setting) if lge.roles is None else _registered(lge, wall, moving, setting, keys)
-    if lge.classes is not None:
-        return map_of(found, wall)
+    found = _bare(lge, wall, setting, keys) if lge.roles is None else _registered(lge, wall, moving, setting, keys)
     method = keys.threshold or "fwhm"
-    slab = replace(found.slab, classes=threshold(found.slab, method))
-    return map_of(replace(found, slab=slab), wall, method.upper().replace("SD", " SD"))
+    if lge.classes is None:
+        found = replace(found, slab=replace(found.slab, classes=threshold(found.slab, method)))
+    if found.slab.classes.any() and not (wall.right or setting.frame or keys.rv_insertions or RV in found.slab.roles):
+        found = replace(found, notes=(*found.notes, _UNKNOWN_WALL))
+    return map_of(found, wall, method.upper().replace("SD", " SD")) if lge.classes is None else map_of(found, wall)
 
 
-def _in_own_frame(lge: Lge, wall: Wall, setting: Setting) -> Registration:
+def _bare(lge: Lge, wall: Wall, setting: Setting, keys: Scar) -> Registration:
+    """A mask of the scar alone stays where it lies."""
     roles, matrix = placing.around_mask(lge, wall, setting)
+    if not keys.convention and np.count_nonzero(lge.volume.voxels) > _MOST_SCAR * np.count_nonzero(roles == WALL):
+        raise TwinError(
+            "its one label fills most of the LV's wall but rings no cavity. If it is the myocardium, close its gaps or "
+            "label the cavity too. If it is scar, say so, as in scar.convention: {core: 1}."
+        )
     slab = placing.with_scan_shifts(slab_of(lge, roles)[0].moved(matrix, np.zeros(3)), setting)
     return Registration(slab, 0.0, notes=("The LGE marks only scar, so it was used where it lies, unregistered.",))
 
@@ -88,6 +100,12 @@ def _registered(lge: Lge, wall: Wall, moving: MovingHeart | None, setting: Setti
     starts = [Start(placed, 3, 4, 6)] if placed else placing.by_shape(lge, slab, stack, wall, setting, keys)
     found = registration.register(starts, wall)
     registration.check(found)
+    mirrored = placing.mirror_image(found.slab) if wall.right and not keys.rv_insertions else None
+    if mirrored and registration.register([mirrored], wall).cost < found.cost:
+        raise TwinError(
+            "it is a mirror image of this heart, as when voxels are flipped and the header is not. Save it again, or "
+            "give scar.rv_insertions."
+        )
     note = (
         f"The LGE was registered at {100 * np.clip(found.phase, 0, 1):.0f}% of the way to end systole. "
         f"Its outlines lie {found.residual:.1f} mm from the twin's LV."

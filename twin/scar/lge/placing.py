@@ -9,8 +9,9 @@ from scipy.spatial import KDTree
 from twin.anatomy.frame import PATIENT_FRAMES, Frame
 from twin.errors import TwinError, located
 from twin.imaging.conventions import LV, RV, WALL
-from twin.imaging.stack import Stack, posed
+from twin.imaging.stack import Stack, handedness, posed
 from twin.io.contours import Border, Contours
+from twin.io.slices import Slice
 from twin.scar.lge.reading import Lge
 from twin.scar.lge.slab import Slab
 from twin.scar.lge.wall import Wall
@@ -19,6 +20,7 @@ from twin_solvers.arrays import Floats, Ints, Mask, reject, unit
 
 MAX_OFFSET, MAX_TURN = 30.0, 35.0  # mm and degrees, between the LV in a header and the twin's
 _NEAR_WALL, _LEAST_ON_WALL = 3.0, 0.7  # mm, and the share of a bare mask that must be so near
+_LESS_LIKELY = 1.15  # the handicap of a mirror image
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,19 @@ def by_header(lge: Lge, slab: Slab, wall: Wall, setting: Setting) -> Slab | None
     candidates = [slab.moved(matrix, np.zeros(3)) for matrix in _frames(lge, setting)]
     if not candidates:
         return None
-    candidates += [candidate.upended() for candidate in candidates]  # a few slices may not show which end narrows
-    misses = np.array([_miss(candidate, wall) for candidate in candidates])
-    excess = (misses / (MAX_OFFSET, MAX_TURN)).max(axis=1)
-    for fitting, slabs in zip(np.split(excess <= 1, 2), (candidates, candidates[len(excess) // 2 :]), strict=True):
+    ways = [candidates] if slab.shows_apex else [candidates, [candidate.upended() for candidate in candidates]]
+    misses = np.array([[_miss(candidate, wall) for candidate in way] for way in ways])
+    excess = (misses / (MAX_OFFSET, MAX_TURN)).max(axis=2)
+    for fitting, way in zip(excess <= 1, ways, strict=True):
         _check_one_frame(fitting)
         if fitting.any():
-            return slabs[int(np.argmax(fitting))]
-    best = int(np.argmin(excess))
+            return way[int(np.argmax(fitting))]
     if setting.contours and not setting.frame and not _on_scan_grid(lge, setting):
         return None
+    offset, turn = misses.reshape(-1, 2)[np.argmin(excess)]
     raise TwinError(
-        f"it misses the heart: by its header its LV is {misses[best, 0]:.0f} mm from the twin's, and turned by "
-        f"{misses[best, 1]:.0f}°. Check that they are one patient's. If from two scans, set scar.align: shape."
+        f"it misses the heart: by its header its LV is {offset:.0f} mm from the twin's, and turned by {turn:.0f}°. "
+        "Check that they are one patient's, and that neither was flipped. If from two scans, set scar.align: shape."
     )
 
 
@@ -155,7 +157,9 @@ def by_shape(lge: Lge, slab: Slab, stack: Stack, wall: Wall, setting: Setting, k
         likely, other = (np.eye(3), mirror)[:: 1 if as_posed is stack else -1]
         note = ("The LGE was placed by its shape, and turned by its RV.",)
         ways = [(_laid(slab, toward_rv, likely, wall), 15.0 if wall.right else 1.0, 1.0, note)]
-        ways += [(_laid(slab, toward_rv, other, wall), 15.0, 1.15, note)] * bool(wall.right and not in_patient_frame)
+        ways += [(_laid(slab, toward_rv, other, wall), 15.0, _LESS_LIKELY, note)] * bool(
+            wall.right and not in_patient_frame
+        )
     elif in_patient_frame and setting.frame:
         note = ("The LGE was placed by its shape, and turned as the patient lay.",)
         ways = [(PATIENT_FRAMES[setting.frame], 5.0, 1.0, note)]
@@ -170,6 +174,17 @@ def by_shape(lge: Lge, slab: Slab, stack: Stack, wall: Wall, setting: Setting, k
         for matrix, roll, handicap, notes in ways
         for height in (0, 10)
     ]
+
+
+def mirror_image(slab: Slab) -> Start | None:
+    """With the anterior and inferior walls exchanged, if the RV's shape leans that way."""
+    if (septal := _toward_rv(slab)) is None:
+        return None
+    slices, blank = tuple(map(Slice, slab.names, slab.planes, slab.roles[:, None])), np.zeros((1, len(slab.names)))
+    if handedness(Stack(slab.roles[None], np.zeros(2, int), slices, blank, blank)) >= 0:
+        return None
+    matrix, middle = _mirror(unit(np.cross(septal, slab.axes[2]))), slab.centres.mean(axis=0)
+    return Start(slab.moved(matrix, middle - middle @ matrix), 8, 15, 12, _LESS_LIKELY)
 
 
 def _laid(slab: Slab, septal: Floats, first: Floats, wall: Wall) -> Floats:

@@ -11,6 +11,7 @@ from twin.imaging.conventions import CONVENTIONS, LV, ROLES, WALL, holds_labels,
 from twin.imaging.masks import filled
 from twin.io.dicom_series import read_dicom_series
 from twin.io.nifti import Volume, is_aligned, is_nifti, read_nifti
+from twin.scar.lge import checks
 from twin.scar.maps import Class
 from twin.scenario.schema.scar import LgeConvention, Scar
 from twin_solvers.arrays import Floats, Ints, Mask
@@ -54,18 +55,27 @@ def read_lge(labels: Path, keys: Scar, image: Path | None) -> Lge:
     voxels = volume.voxels[0].round() if volume.voxels.dtype.kind == "f" else volume.voxels[0]
     convention = _in_numbers(keys.convention) if keys.convention else _told(voxels, values, image is not None)
     roles, notes = _roles(voxels, volume.spacing, convention, keys.convention)
+    if roles is not None:
+        checks.check_rv(roles, volume.spacing)
     classes = None
     if convention and convention.core and not keys.threshold:
         zones = [np.isin(voxels, convention.core), np.isin(voxels, convention.border_zone)]
         classes = np.select(zones, [Class.CORE, Class.BORDER_ZONE]).astype(np.int8)
-        _check_all_named(values, convention, bool(classes.any()))
+        _check_all_named(voxels, values, convention, classes)
     elif roles is None:
         raise TwinError("it labels no myocardium to threshold. Label the LV's wall, or remove scar.threshold.")
     elif not image:
         raise TwinError("its labels name no scar. Give scar.convention with `core`, or scar.image to threshold.")
     with located("scar.image"):
         pixels = _read_image(image, volume, voxels != 0) if image else None
+        if classes is None and pixels is not None and roles is not None:
+            checks.check_image(pixels, roles, volume.spacing)
     return Lge(replace(volume, notes=(*volume.notes, *notes)), roles, classes, pixels)
+
+
+def is_drawn(keys: Scar) -> bool:
+    """Whether the keys say that the labels mark the scar, so that the image only adds pictures."""
+    return bool(keys.convention and _in_numbers(keys.convention).core and not keys.threshold)
 
 
 def _one_phase(volume: Volume) -> Volume:
@@ -122,14 +132,16 @@ def _roles(
     return np.select([muscle, cavity, np.isin(voxels, numbers.rv)], [WALL, LV, ROLES["rv"]]).astype(np.uint8), []
 
 
-def _check_all_named(values: Floats, numbers: LgeConvention, has_scar: bool) -> None:
+def _check_all_named(voxels: np.ndarray, values: Floats, numbers: LgeConvention, classes: Ints) -> None:
     """A mistyped number would otherwise pass for a heart without scar."""
     others = np.setdiff1d(values, [0, *numbers.lv, *numbers.myocardium, *numbers.rv, *numbers.core])
-    if len(others) and not has_scar:
+    if len(others) and not classes.any():
         raise TwinError(
             f"it has no label {_listed(numbers.core)} for the core, but has {_listed(others)}, which scar.convention "
             "does not name. Correct that."
         )
+    if len(unnamed := np.setdiff1d(others, numbers.border_zone)):
+        checks.check_unnamed(voxels, unnamed, classes == Class.CORE)
 
 
 def _listed(values: Floats | tuple[int, ...]) -> str:

@@ -19,6 +19,7 @@ from twin.scar.lge.reading import Lge
 from twin_solvers.arrays import Floats, Ints, unit
 
 _SURROUNDINGS = 25.0  # mm of image that are kept around the LV
+_LONG, _NARROW = 45.0, 0.6  # mm of cavity, and its last slice's area as a share of the largest
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,12 @@ class Slab:
         points, borders, slices = zip(*pieces, strict=True)
         counts = [len(piece) for piece in points]
         return np.concatenate(points), np.repeat(borders, counts), np.repeat(slices, counts)
+
+    @property
+    def shows_apex(self) -> bool:
+        """Whether the cavity narrows clearly enough to say which end is the apex. A few slices may not."""
+        areas = np.trim_zeros(np.count_nonzero(self.roles == LV, axis=(1, 2)))
+        return bool(len(areas) * self.gap >= _LONG and areas[-1] < _NARROW * areas.max())
 
     def upended(self) -> "Slab":
         """The same slices, with the other end as the base."""
