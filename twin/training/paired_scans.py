@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -11,11 +11,15 @@ import numpy as np
 
 from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.scans import read_scan
+from twin.cache import fingerprint
 from twin.errors import TwinError, located
+from twin.io.nifti import is_nifti
 from twin.progress import Progress, counted, silent
 from twin.scar.endocardium import end_systole_of
 from twin.scar.lge import measure_lge
+from twin.scar.lge.reading import is_drawn
 from twin.scenario.study import Study, load
+from twin.training.patient_names import are_plain, patients_of
 from twin.training.scar_examples import Example
 
 LAYOUT = (
@@ -24,13 +28,17 @@ LAYOUT = (
 )
 _ANATOMY = ("labels", "contours", "cine", "echo")  # outlines that are given come before those that a network draws
 _SCAR = {"lge_labels": "lge", "lge": "image"}
-_VISIT = re.compile(r"[ _-]((scan|visit|session|ses)[ _-]?\d+|baseline|follow[ _-]?up[ _-]?\d*)$")
+_KEYS = {"scenario", *_ANATOMY, *_SCAR}
+_LABELS = re.compile(r"(?:cine_|(lge_))?(?:labels?|masks?|seg|segmentation|gt)")
 _DEEPEST = 3  # folders below the one given
 
 
 @dataclass(frozen=True)
 class Cohort:
-    examples: dict[str, Example]  # by the scan's place in the folder
+    """Names may identify people, so unless all are plain, as `patient001/visit2` is, each scan is called by its place
+    among the sorted folders, and each patient by a number."""
+
+    examples: dict[str, Example]  # by scan
     left_out: tuple[str, ...]  # each scan that could not be used, and why
 
 
@@ -47,37 +55,71 @@ def read_paired_scans(
         places = list(_scan_folders(folder)) or sorted(folder.glob("[!.]*.npz"))
         if not places:
             raise TwinError(f"it holds no scans. {LAYOUT}")
-    examples, left_out = {}, []
-    for place in counted(places, "Reading the scans", len(places), progress):
-        name = place.relative_to(folder)
+    paths = [place.relative_to(folder) for place in places]
+    plain, examples, left_out = are_plain(paths), {}, []
+    names = [path.as_posix() if plain else f"scan {number}" for number, path in enumerate(paths, 1)]
+    scans = zip(places, names, patients_of(paths), strict=True)
+    for place, name, patient in counted(scans, "Reading the scans", len(places), progress):
         try:
-            with located(name.as_posix()):
-                patient = _VISIT.sub("", name.parts[0].lower())
-                example = _measured(_study(place, overrides), patient, device) if place.is_dir() else _loaded(place)
-                end_systole_of(example.points)
-            examples[name.as_posix()] = example
+            with located():
+                example = _measured(_study(place, overrides), device) if place.is_dir() else _loaded(place)
+            end_systole_of(example.points)
+            examples[name] = replace(example, patient=example.patient or patient)
         except TwinError as error:
-            left_out.append(str(error))
+            left_out.append(f"{name}: {_without_names(str(error), place)}")
     if not examples:
         raise TwinError(f"{folder}: none of its {len(places)} scans can be used. The first: {left_out[0]}")
-    return Cohort(examples, tuple(left_out))
+    return Cohort(_by_patient(examples, plain), tuple(left_out))
+
+
+def _by_patient(examples: dict[str, Example], keep_names: bool) -> dict[str, Example]:
+    """Two patients who share a scan are one, whatever their folders are called."""
+    patients = {one.patient: one.patient for one in examples.values()}
+    owners: dict[str, str] = {}
+    for one in examples.values():
+        first, own = patients[owners.setdefault(fingerprint(one.points), one.patient)], patients[one.patient]
+        if first != own:
+            patients = {name: first if patient == own else patient for name, patient in patients.items()}
+    numbers = {name: f"patient {number}" for number, name in enumerate(dict.fromkeys(patients.values()), 1)}
+    shown = patients if keep_names else {name: numbers[patient] for name, patient in patients.items()}
+    return {name: replace(one, patient=shown[one.patient]) for name, one in examples.items()}
+
+
+def _without_names(message: str, folder: Path) -> str:
+    """Its files are called by what they stand for."""
+    for key, paths in _contents(folder).items():
+        for path in paths:
+            for name in (path.absolute(), path, path.name) if key in _KEYS else ():
+                message = message.replace(str(name), key)
+    return message
 
 
 def _contents(folder: Path) -> dict[str, list[Path]]:
-    """By what each name stands for: `Labels_ED.nii.gz` is among the `labels`."""
+    """By what each name stands for: `p01/P01_Cine_Seg_ED.nii.gz` is among the `labels`."""
+
+    def spelled(name: str) -> str:
+        return re.sub(r"[ .-]", "_", name.lower())
+
     contents: dict[str, list[Path]] = {}
+    own = "|".join(re.escape(spelled(part)) for part in folder.parts[-_DEEPEST:] if part.lower() not in ("lge", "cine"))
     for path in sorted(folder.glob("[!.]*")):
-        stem = re.sub(r"[ -]", "_", path.name.lower().partition(".")[0])
-        contents.setdefault(re.sub(r"_e[ds]$", "", stem), []).append(path)
+        stem = re.sub(rf"^(({own})_)+|_e[ds]$", "", spelled(re.sub(r"(\.[a-zA-Z]+)+$", "", path.name)))
+        key = f"{labels[1] or ''}labels" if (labels := _LABELS.fullmatch(stem)) else stem
+        is_scan = path.is_dir() or is_nifti(path) or path.suffix.lower() == ".dcm"
+        if is_scan or (key in ("scenario", "contours", "echo") and path.suffix.lower() != ".json"):  # no sidecars
+            contents.setdefault(key, []).append(path)
     return contents
 
 
-def _scan_folders(folder: Path, depth: int = 0) -> Iterator[Path]:
+def _scan_folders(folder: Path, depth: int = 1) -> Iterator[Path]:
+    """With those that hold NIfTI under other names, so that they are reported."""
     for inner in sorted(path for path in folder.glob("[!.]*") if path.is_dir()):
-        if _contents(inner).keys() & {"scenario", *_ANATOMY, *_SCAR}:
+        if _contents(inner).keys() & _KEYS:
             yield inner
-        elif depth + 1 < _DEEPEST:
-            yield from _scan_folders(inner, depth + 1)
+        elif depth < _DEEPEST and (deeper := list(_scan_folders(inner, depth + 1))):
+            yield from deeper
+        elif any(map(is_nifti, inner.glob("[!.]*"))):
+            yield inner
 
 
 def _study(folder: Path, overrides: Mapping[str, Any] | None) -> Study:
@@ -94,7 +136,7 @@ def _study(folder: Path, overrides: Mapping[str, Any] | None) -> Study:
     return load({"anatomy": {source: files if len(files) > 1 else files[0]}, "scar": scar}, overrides)
 
 
-def _measured(study: Study, patient: str, device: str) -> Example:
+def _measured(study: Study, device: str) -> Example:
     cases = (study.cases[study.reference], *study.cases)
     keys = next((case.settings.scar for case in cases if case.settings.scar.lge), None)
     if not (keys and keys.lge and any(getattr(study.shared.anatomy, key) for key in _ANATOMY)):
@@ -102,9 +144,9 @@ def _measured(study: Study, patient: str, device: str) -> Example:
     with located("anatomy"):
         scan = read_scan(study, device, silent)
     with located("scar.lge"):
-        image = study.path(keys.image) if keys.image else None
+        image = study.path(keys.image) if keys.image and not is_drawn(keys) else None
         scar = measure_lge(scan.surface, study.path(keys.lge), keys, image, scan.drawing.contours)
-    return Example.of(scan.surface, scar.scarred, scar.transmurality, patient)
+    return Example.of(scan.surface, scar.scarred, scar.transmurality, "")
 
 
 def _loaded(file: Path) -> Example:

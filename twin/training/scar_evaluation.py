@@ -58,7 +58,7 @@ def summarise(scores: xr.Dataset) -> dict[str, str]:
     ill = scores.isel(scan=scores.true_burden.values > 0)
     spared = scores.burden.values[scores.true_burden.values == 0]
     lines = {
-        "Scans": f"{scores.sizes['scan']} of {len(set(scores.patient.values))} patients; {ill.sizes['scan']} scarred"
+        "Scans": f"{scores.sizes['scan']}, of {len(set(scores.patient.values))} patients; {ill.sizes['scan']} scarred"
     }
     if len(spared):
         lines["Burden where there is no scar"] = f"median {np.median(spared):.1f}%, largest {spared.max():.1f}%"
