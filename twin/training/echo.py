@@ -126,9 +126,14 @@ def read_scan(path: Path) -> Scan:
     return Scan(path, example.patient, subject, len(example.images) >= LEAST_FRAMES)
 
 
+def is_left_out(patient: str) -> bool:
+    """By the name alone, so that a patient stays on one side as data are added."""
+    return crc32(patient.encode()) % _LEFT_OUT == 0
+
+
 def split(scans: Sequence[Scan]) -> tuple[list[Scan], list[Scan]]:
-    """Those to train on, and those left out. A patient's side depends on the name alone, so it outlasts new data."""
-    kept = [scan for scan in scans if crc32(scan.patient.encode()) % _LEFT_OUT] or list(scans)
+    """Those to train on, and those left out."""
+    kept = [scan for scan in scans if not is_left_out(scan.patient)] or list(scans)
     patients = {scan.patient for scan in kept}
     return kept, [scan for scan in scans if scan.patient not in patients]
 
