@@ -15,7 +15,7 @@ LEAST_WALL = 1.5  # mm
 def held_apart(meshes: Tensor, least: float) -> Tensor:
     """(..., 2, vertex, 3) with the epicardium moved out wherever it is not `least` beyond the endocardium."""
     inner, outer = meshes.unbind(-3)
-    outward = normals((inner + outer) / 2)
+    outward = normals(inner)
     lacking = (least - ((outer - inner) * outward).sum(-1, keepdim=True)).relu()
     return torch.stack([inner, outer + lacking * outward], dim=-3)
 
