@@ -30,7 +30,7 @@ def speckle(shape, random):
 
 
 def without_heart(image, random):
-    """Volumes like this scan that hold no ventricle. None is made as the training's heartless crops are."""
+    """Volumes like this scan that hold no ventricle."""
     sector, grain = image > 0, speckle(image.shape, random)
     radii = np.linalg.norm(np.indices(image.shape).T - np.divide(image.shape, 2), axis=-1).T
     blocks = image[:72, :72, -72:]

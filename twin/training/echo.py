@@ -29,10 +29,10 @@ from twin_models.optimisation import Schedule
 from twin_models.template.rows import Array
 from twin_models.weights import load_weights, save_weights
 
-STEPS, RATE = 6400, 4e-3  # of Stage I, for the shipped weights
+STEPS, RATE = 7200, 4e-3  # of Stage I, for the shipped weights
 FINE_TUNING_STEPS, FINE_TUNING_RATE = 1600, 1e-3
 
-_SHARES = {"pose": 0.5, "Stage I": 1, "overfitting": 0.05, "Stage II": 0.25}  # of `steps`
+_SHARES = {"pose": 0.45, "Stage I": 1, "overfitting": 0.05, "Stage II": 0.2}  # of `steps`
 _LEFT_OUT = 12  # one patient in so many
 
 

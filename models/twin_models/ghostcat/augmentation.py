@@ -85,9 +85,9 @@ def rescanned(crops: Tensor, grid: Grid, random: Generator) -> Tensor:
     ).exp()
     crops = crops * sector.sum() / ((crops * sector).sum() + 1e-6)  # from here on, 1 is the sector's mean
     if random.random() < 0.5:
-        crops = crops * (_noise(crops, random, random.uniform(1, 2.2)) * random.uniform(0, 0.25)).exp()
+        crops = crops * (_noise(crops, random, random.uniform(1, 2.2)) * random.uniform(0, 0.35)).exp()
     if random.random() < 0.3:
-        crops = crops + _noise(crops, random, 1) * random.uniform(0, 0.25)
+        crops = crops + _noise(crops, random, 1) * random.uniform(0, 0.35)
     if random.random() < 0.5:
         crops = _refocused(crops, random)
     black, white = random.uniform(-0.4, 0.55) * (random.random() < 0.6), random.uniform(1.6, 6)
@@ -101,9 +101,20 @@ def surrounded(crops: Tensor, random: Generator) -> Tensor:
 
 
 def heartless(crops: Tensor, random: Generator) -> Tensor:
-    """Speckled patches of any size and contrast, in the crops' sector or filling them."""
+    """Speckled patches of any size and contrast, in the crops' sector or filling them. Some hold a bare dark hollow."""
     patches = _noise(crops, random, random.uniform(2.5, 16)) * np.exp(random.uniform(-2, 1.5))
     tissue = (patches if random.random() < 0.6 else 2 - 3 * patches.abs()).sigmoid()  # blobs or sheets
+    if random.random() < 0.45:
+        radii, offsets = random.uniform(0.13, 0.36) * random.uniform(0.8, 1.25, 3), random.normal(0, 0.04, 3)
+        lines = [
+            ((np.arange(size) - size / 2) / crops.shape[1] - offset) / radius
+            for size, offset, radius in zip(
+                crops.shape[1:], offsets, radii * [1, 1, random.uniform(1, 1.5)], strict=True
+            )
+        ]
+        x, y, z = (floats(line**2, crops.device) for line in lines)
+        inside = ((1 - x[:, None, None] - y[:, None] - z) * random.uniform(4, 20)).sigmoid()
+        tissue = (tissue + random.uniform(0, 2)) * (1 - random.uniform(0.5, 1) * inside)
     speckle = (_noise(crops, random, random.uniform(1, 2)) * random.uniform(0.05, 0.5)).exp()
     return tissue * speckle * ((crops * 100).clamp(max=1) if random.random() < 0.7 else 1)
 

@@ -17,7 +17,7 @@ from twin_models.ghostcat.subjects import Subject
 from twin_models.ghostcat.surfaces import mode_count, modes
 from twin_models.template.rows import Array, unit
 
-_HEARTLESS, _ASTRAY = 0.035, 0.015  # shares of crops: with no heart, and far from it
+_HEARTLESS, _ASTRAY = 0.05, 0.015  # shares of crops: with no heart, and far from it
 _UNTOUCHED = 0.15  # with the scan's own intensities
 _SCATTERED = 2000  # points at which the segmentation is scored, beside two near each vertex
 _TEMPLATE_NOISE = 0.7  # mm

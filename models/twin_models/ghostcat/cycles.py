@@ -20,7 +20,7 @@ from twin_models.ghostcat.training import Report
 from twin_models.optimisation import Schedule, optimise
 from twin_models.template.rows import Array
 
-SMOOTHING = 1.0  # the weight of jitter in the loss
+SMOOTHING = 0.25  # the weight of jitter in the loss; more takes away the heart's own acceleration
 
 _VERSIONS = 4  # of each cycle: as scanned, then disturbed
 

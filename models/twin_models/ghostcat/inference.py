@@ -26,8 +26,8 @@ SHIPPED_WEIGHTS = Path(__file__).with_name("ghostcat.safetensors")
 FIELD_OF_VIEW = (40.0, 400.0)  # mm
 MAX_FRAMES, MAX_SIDE = 500, 112
 
-LEAST_CERTAINTY = 0.3
-LEAST_AGREEMENT = 0.6
+LEAST_CERTAINTY = 0.45
+LEAST_AGREEMENT = 0.8
 
 _SCOUTED = 3  # frames that set the pose
 _BEYOND_DOUBT = 2.2  # as a logit: nine to one

@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
 from twin_models.devices import mixed_precision
-from twin_models.ghostcat.scans import Grid, Volumes, affine_of, standardised, transformed
+from twin_models.ghostcat.scans import Grid, Volumes, affine_of, nearest_rotation, standardised, transformed
 from twin_models.ghostcat.unet import UNet
-from twin_models.template.rows import Array, unit
+from twin_models.template.rows import Array
 
 VIEW, CELLS = Grid((32, 32, 32), 5.5), Grid((8, 8, 8), 22.0)
 CENTRE, AXIS, LATERAL, SIZE = slice(0, 3), slice(3, 6), slice(6, 9), 9  # a vote's parts; the size is a logarithm
@@ -73,6 +73,5 @@ def _poll(network: PoseNetwork, coarse: Volumes, views: Array) -> tuple[Array, A
 
 
 def _rigid(vote: Array) -> Array:
-    axis = unit(vote[AXIS])
-    inferior = unit(np.cross(axis, vote[LATERAL]))
-    return affine_of(np.column_stack([np.cross(inferior, axis), inferior, axis]), vote[CENTRE])
+    """The long axis is the surer direction, so the lateral one gives way to it."""
+    return affine_of(nearest_rotation(np.column_stack([vote[LATERAL] / 1000, np.zeros(3), vote[AXIS]])), vote[CENTRE])

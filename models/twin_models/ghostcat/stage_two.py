@@ -63,7 +63,7 @@ class StageTwo(nn.Module):
         correction, learnt, doubt, stiff = answers.split([2 * _CORRECTED, _LEARNT_COURSES, 1, 1], dim=1)
 
         outward = normals(meshes.mean(0))
-        fields = correction.view(frames, 2, -1) @ modes(meshes.device)[:, :_CORRECTED].T
+        fields = (correction - correction.mean(0)).view(frames, 2, -1) @ modes(meshes.device)[:, :_CORRECTED].T
         meshes = meshes + fields[..., None] * outward
         stiffness = (3 * self.stiffness[0] - 2 + (2 + self.stiffness[1]) * rate + stiff[:, 0].tanh() * 2).exp()
         courses = _stiffened(torch.cat([known, learnt], dim=1), stiffness[1:-1])
