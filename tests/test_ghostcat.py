@@ -138,8 +138,10 @@ def test_the_shipped_weights_reconstruct_an_unseen_simulated_patient(model, clip
         assert (measures.overlaps(labels, clip.labels[frame]) > [0.9, 0.8]).all()
         gaps = measures.distances(found.meshes[frame], clip.meshes[frame])
         assert gaps.average < 1.5 and gaps.point_to_point < 6
-    assert measures.indices(found.meshes) == pytest.approx(measures.indices(clip.meshes), rel=0.12)
-    assert measures.jitter(found.meshes - clip.meshes) < 0.8 * measures.jitter(found.stage_one - clip.meshes)
+    ours, true = measures.indices(found.meshes), measures.indices(clip.meshes)
+    assert (ours.edv, ours.esv, ours.mass) == pytest.approx((true.edv, true.esv, true.mass), rel=0.1)
+    assert abs(ours.ef - true.ef) < 7 and abs(ours.gls - true.gls) < 3
+    assert measures.jitter(found.meshes - clip.meshes) < 0.6 * measures.jitter(found.stage_one - clip.meshes)
     assert "no real scan" in model.credits["trained on"]
 
 
