@@ -1,16 +1,16 @@
 """3D echo volumes with their known LV: what the echo network learns from and is scored on."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from twin.training.stored import Stored
 from twin_solvers.arrays import Floats
 
 
 @dataclass(frozen=True)
-class EchoExample:
+class EchoExample(Stored):
     patient: str  # all scans of one patient stay in one split
     images: NDArray[np.uint8]  # (frame, x, y, z)
     affine: Floats  # (4, 4) from voxels to mm, in a right-handed world
@@ -19,15 +19,3 @@ class EchoExample:
     end_diastole: int  # frames
     end_systole: int
     unusual: bool = False  # simulated with imaging settings outside the training range
-
-    def save(self, path: Path) -> None:
-        """Uncompressed, since training reads it again and again."""
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            np.savez(file, **vars(replace(self, meshes=self.meshes.astype(np.float32))))
-        partial.replace(path)
-
-    @classmethod
-    def load(cls, path: Path) -> "EchoExample":
-        with np.load(path) as saved:
-            return cls(**{name: value if value.ndim else value.item() for name, value in saved.items()})

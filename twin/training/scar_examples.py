@@ -1,16 +1,16 @@
 """A moving heart with its known scar: what scar prediction learns from and is scored on."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 
 from twin.anatomy.motion import MovingHeart
+from twin.training.stored import Stored
 from twin_solvers.arrays import Floats, Mask
 
 
 @dataclass(frozen=True)
-class Example:
+class Example(Stored):
     patient: str  # all scans of one patient stay in one split
     group: str  # a diagnosis, or empty
     points: Floats  # (frame, vertex, 3) mm, the fitted template in any pose; frame 0 is end diastole
@@ -25,14 +25,3 @@ class Example:
         end_systole = (heart.end_systole - heart.end_diastole) % len(points)
         error = float(np.nanmean(heart.distances[heart.used]))
         return cls(patient, group, points, end_systole, scarred, transmurality * scarred, error)
-
-    def save(self, path: Path) -> None:
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            np.savez(file, **vars(replace(self, points=self.points.astype(np.float32))))
-        partial.replace(path)
-
-    @classmethod
-    def load(cls, path: Path) -> "Example":
-        with np.load(path) as saved:
-            return cls(**{name: value if value.ndim else value.item() for name, value in saved.items()})

@@ -31,8 +31,8 @@ _NO_SCAR = "no scar, so the heart has none"
 _LEAST_COVER = 0.95  # of the endocardium; less is noted
 _MOST_SCAR = 0.6  # of the wall, for a lone label that nothing names
 _UNKNOWN_WALL = (
-    "Nothing shows where this heart's septum is, so the scar may lie on any wall: its volume and depth hold, but its "
-    "AHA segments and its ECG do not. Give scar.rv_insertions."
+    "Nothing shows where this heart's septum is, so it was put where scanners show it. If the file was turned or "
+    "flipped, the scar may lie on any wall. Give scar.rv_insertions."
 )
 
 
