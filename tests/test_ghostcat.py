@@ -181,6 +181,7 @@ def test_a_mesh_that_disagrees_or_crosses_is_refused(clip, found):
         ((1, 90, 90, 90), 0.15, 28, "correct its voxel size"),
         ((1, 90, 90, 90), 0, 28, "missing or flat"),
         ((501, 90, 90, 90), 1.5, 28, "export one beat"),
+        ((100, 200, 200, 200), 1.5, 28, "too many to hold"),
         ((1, 90, 90, 90), 1.5, 2, "choose from 8"),
     ],
 )

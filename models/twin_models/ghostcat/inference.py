@@ -15,7 +15,7 @@ from twin_models.ghostcat.crossings import LEAST_WALL, crosses, held_apart
 from twin_models.ghostcat.measures import CAVITY, MYOCARDIUM, overlaps, voxelise
 from twin_models.ghostcat.network import GhostCat
 from twin_models.ghostcat.pose import find_pose
-from twin_models.ghostcat.scans import Volumes, pose_of, transformed
+from twin_models.ghostcat.scans import FINE, Volumes, pose_of, transformed
 from twin_models.ghostcat.stage_one import CROP, TEMPORAL_LAYER, StageOne
 from twin_models.ghostcat.stage_two import LEAST_FRAMES, pooled
 from twin_models.ghostcat.template import SIDE, resample
@@ -25,6 +25,7 @@ from twin_models.weights import load_weights
 SHIPPED_WEIGHTS = Path(__file__).with_name("ghostcat.safetensors")
 FIELD_OF_VIEW = (40.0, 400.0)  # mm
 MAX_FRAMES, MAX_SIDE = 500, 112
+MAX_VOXELS = 300e6  # in the whole clip, once averaged down
 
 LEAST_CERTAINTY = 0.45
 LEAST_AGREEMENT = 0.8
@@ -168,3 +169,5 @@ def _check_input(images: NDArray, affine: Array, side: int) -> None:
             f"the volume measures {size} mm, and each side must be from {FIELD_OF_VIEW[0]:g} to "
             f"{FIELD_OF_VIEW[1]:g}; correct its voxel size"
         )
+    if len(images) * np.minimum(images.shape[1:], extent / FINE).prod() > MAX_VOXELS:
+        raise ValueError(f"{len(images)} frames of this size are too many to hold; export one beat")
