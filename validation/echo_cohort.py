@@ -16,7 +16,12 @@ from twin.training.synthetic.echo import draw_imaging, draw_probe, scan_heart, s
 from validation.common import data
 from validation.surface_fit import label_files
 
-SEEDS = {"train": range(600), "cycles": range(600, 650), "test": range(FIRST_TEST_SEED, FIRST_TEST_SEED + 24)}
+IN_DIASTOLE = range(650, 1000)  # without frames whose mitral valve is open, the network puts the base in the atrium
+SEEDS = {
+    "train": (*range(600), *IN_DIASTOLE),
+    "cycles": range(600, 650),
+    "test": range(FIRST_TEST_SEED, FIRST_TEST_SEED + 24),
+}
 FRAMES = {"train": (2,), "cycles": (10, 16, 20, 13, 25, 18, 30, 14, 22), "test": (20, 15, 30, 25, 18)}
 KINDS = (*Kind, Kind.HEALTHY, Kind.INFARCT)
 OF_EACH_GROUP = 6
@@ -29,7 +34,9 @@ def patient(seed):
 
 def synthetic(part, seed):
     frames = FRAMES[part][seed % len(FRAMES[part])]
-    return scan_patient(patient(seed), frames, unusual=part == "test" and seed % 2 == 1, reshape=seed // 2 % 3 > 0)
+    phases = np.random.default_rng(seed).uniform((0.72, 0.42), (1, 0.72)) if seed in IN_DIASTOLE else None
+    unusual = part == "test" and seed % 2 == 1
+    return scan_patient(patient(seed), frames, phases=phases, unusual=unusual, reshape=seed // 2 % 3 > 0)
 
 
 def acdc_patients():

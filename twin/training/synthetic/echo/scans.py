@@ -17,13 +17,14 @@ def scan_patient(
     patient: SyntheticPatient,
     frames: int = 2,
     *,
+    phases: Floats | None = None,
     turn: float | None = None,
     probe: Probe | None = None,
     imaging: Imaging | None = None,
     unusual: bool = False,
     reshape: bool = False,
 ) -> EchoExample:
-    """A whole cycle from end diastole; or, with one or two frames, end diastole and then end systole.
+    """A whole cycle from end diastole; or, with one or two frames, end diastole and then end systole; or the `phases`.
 
     The patient's seed draws whatever is not given, so that `turn`, in degrees, changes the probe's turn alone.
     With `reshape`, the heart is first given a random waist, length and slant.
@@ -32,7 +33,8 @@ def scan_patient(
     drawn, settings = draw_probe(random), draw_imaging(random, unusual)
     probe = probe or drawn
     probe = probe if turn is None else Probe(turn, probe.shift, probe.tilt)
-    phases = np.arange(frames) / frames if frames > 2 else np.array([0, patient.end_systole])[:frames]
+    if phases is None:
+        phases = np.arange(frames) / frames if frames > 2 else np.array([0, patient.end_systole])[:frames]
     points = _reshaped(patient.at(phases), random) if reshape else patient.at(phases)
     name, valves = f"synthetic{patient.seed}", valve_openings(phases, patient.end_systole)
     return scan_heart(points, probe, imaging or settings, seed=patient.seed, valves=valves, name=name)
