@@ -142,7 +142,7 @@ def test_the_shipped_weights_reconstruct_an_unseen_simulated_patient(model, clip
     assert (ours.edv, ours.esv, ours.mass) == pytest.approx((true.edv, true.esv, true.mass), rel=0.1)
     assert abs(ours.ef - true.ef) < 7 and abs(ours.gls - true.gls) < 3
     assert measures.jitter(found.meshes - clip.meshes) < 0.6 * measures.jitter(found.stage_one - clip.meshes)
-    assert "no real scan" in model.credits["trained on"]
+    assert "simulated" in model.credits["trained on"]
 
 
 def test_storage_rotation_and_scale_change_nothing(model, clip):

@@ -127,6 +127,8 @@ def echo(
             progress=progress,
         )
     print(f"Trained on {trained['trained on']}.")
+    if trained["whole cycles"] == "0":
+        terminal.print_notes(["No scan has a whole cycle, so Stage II was not trained."])
     print(f"Dice on the patients left out: {trained.get('dice', 'none were, since they are too few')}.")
     print(f"Wrote {trained['file']}. Use it as anatomy.weights.")
 

@@ -67,27 +67,40 @@ def dicom_files(path: Path) -> list[Path]:
     return list(filter(_is_dicom, files))
 
 
+class OnePatient:
+    """Refuses a header that names someone other than the earlier ones did."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str] = {}
+
+    def check(self, header: Any) -> None:
+        for key in ("PatientID", "PatientName", "PatientBirthDate"):
+            value = re.sub(r"[\W_]", "", str(header.get(key) or "")).casefold()
+            if value and self._known.setdefault(key, value) != value:
+                raise TwinError(
+                    "it mixes the images of two patients or more. Give each patient's study its own folder."
+                )
+
+
 def read_headers(path: Path, progress: Progress) -> tuple[list[Image], int]:
     """Every placed MR image in a file or under a folder, and the number of DICOM files that are damaged."""
     files = dicom_files(path)
     images: list[Image] = []
-    people: dict[str, set[str]] = {"PatientID": set(), "PatientName": set(), "PatientBirthDate": set()}
+    patient = OnePatient()
     damaged = 0
     for file in counted(files, "Reading the DICOM headers", len(files), progress):
         try:
             with warnings.catch_warnings(action="ignore"):  # they quote the header's values
                 header = open_dicom(file, pixels=False)
                 found = _images(file, header)
-                for key in people if found else ():
-                    people[key].add(re.sub(r"[\W_]", "", str(header.get(key) or "")).casefold())
+                if found:
+                    patient.check(header)
         except TwinError:
             raise
         except Exception:  # pydicom has no one error for a damaged file
             damaged += 1
             continue
         images += found
-        if any(len(values - {""}) > 1 for values in people.values()):
-            raise TwinError("it mixes the images of two patients or more. Give each patient's study its own folder.")
     return images, damaged
 
 

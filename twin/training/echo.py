@@ -59,6 +59,7 @@ class Run:
     def of(self, part: str, rate: float | None = None) -> tuple[Schedule, Path, Report]:
         steps = max(1, round(self.steps * _SHARES[part]))
         schedule = Schedule(steps, rate or self.rate, warm_up=min(100, 1 + steps // 8))
+        self.progress(f"Training: {part}", 0, steps)
         return schedule, self.checkpoint(part), lambda done, _: self.progress(f"Training: {part}", done, steps)
 
 

@@ -1,6 +1,5 @@
 """DICOM's Enhanced US Volume, and ultrasound slices that say where they lie."""
 
-import re
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from twin.errors import TwinError
-from twin.io.dicom_headers import open_dicom
+from twin.io.dicom_headers import OnePatient, open_dicom
 from twin.io.dicom_loops import grouped
 from twin.io.echo.vendors import not_a_volume
 from twin.io.echo.voxels import COLOURED, MAX_BYTES, NO_SIZES, Stored, check_shape
@@ -87,7 +86,7 @@ def _parsing() -> Iterator[None]:
 def _instances(files: Sequence[Path]) -> list[_Instance]:
     """Those that hold part of a volume. An export's 2D clips and reports are passed over."""
     found: dict[str, _Instance] = {}
-    people: dict[str, set[str]] = {"PatientID": set(), "PatientName": set(), "PatientBirthDate": set()}
+    patient = OnePatient()
     flat, count = [], 0
     for file in files:
         with _parsing():
@@ -99,10 +98,7 @@ def _instances(files: Sequence[Path]) -> list[_Instance]:
                 flat.append(file)
                 continue
             found.setdefault(str(header.get("SOPInstanceUID") or file), instance)
-            for key, values in people.items():
-                values.add(re.sub(r"[\W_]", "", str(header.get(key) or "")).casefold())
-        if any(len(values - {""}) > 1 for values in people.values()):
-            raise TwinError("it mixes the images of two patients or more. Give each patient's study its own folder.")
+            patient.check(header)
         _check_count(count := count + len(instance.planes))
     if found:
         return list(found.values())
