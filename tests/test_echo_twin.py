@@ -15,7 +15,7 @@ from twin.anatomy.motion import fit_meshes, measure_volumes
 from twin.anatomy.motion.atlas import atlas
 from twin.anatomy.motion.tissue import is_folded
 from twin.imaging import echo
-from twin.imaging.echo.checks import check_coverage, check_size
+from twin.imaging.echo.checks import check_coverage, check_mass, check_size
 from twin.imaging.echo.cuts import cut_views
 from twin.imaging.echo.cycle import check_timing, first_cycle
 from twin.imaging.echo.sector import padded_with_black, sector_of, voxel_places
@@ -137,6 +137,14 @@ def test_wrong_voxel_sizes_are_refused_unless_the_user_vouches_for_a_small_heart
     for factors, vouched, words in ((2, True, "mm long"), ((1.7, 1, 1), False, "as wide one way")):
         with pytest.raises(twin.TwinError, match=words):
             check_size(scan.meshes[0] * factors, vouched=vouched)
+
+
+def test_a_wall_that_loses_its_volume_in_systole_is_refused(scan):
+    check_mass(scan.meshes)
+    thinned = scan.meshes.copy()
+    thinned[scan.end_systole, 0] = thinned[scan.end_systole].mean(axis=0)
+    with pytest.raises(twin.TwinError, match="wall's volume"):
+        check_mass(thinned)
 
 
 def test_an_lv_that_is_partly_outside_the_sector_is_refused(scan):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from twin.imaging.echo.checks import check_coverage, check_grey_levels, check_size, check_voxel_sizes
+from twin.imaging.echo.checks import check_coverage, check_grey_levels, check_mass, check_size, check_voxel_sizes
 from twin.imaging.echo.cuts import cut_views
 from twin.imaging.echo.cycle import check_timing, first_cycle
 from twin.imaging.echo.sector import padded_with_black, sector_of
@@ -62,6 +62,7 @@ def reconstruct(
     notes = [NO_REAL_SCAN] * (network.credits["sha256"] == file_hash(SHIPPED_WEIGHTS))
     notes += check_coverage(meshes[full], sector, echo.affine)
     check_size(meshes[full], vouched=vouched)
+    check_mass(meshes)
     notes += check_timing(volumes, given)
     progress("Cutting the standard views", 0, 0)
     contours, images = cut_views(echo, meshes, full)

@@ -10,12 +10,14 @@ from twin.errors import TwinError
 from twin.imaging.echo.sector import is_scanned, voxel_places
 from twin.imaging.lv_layout import lv_axes, rings_of
 from twin.io.echo import Echo
+from twin_models.ghostcat.measures import wall_volume
 from twin_models.ghostcat.template import ENDOCARDIUM
 from twin_solvers.arrays import Floats, Mask
 
 LENGTHS = (56.0, 135.0)  # mm, of an adult's LV at end diastole
 FLATTEST = 1.4  # the cavity's larger width over its smaller
 MOST_UNSEEN = 0.09  # of the endocardium's area
+LEAST_WALL_SHARE = 0.83  # its least volume over its greatest; sound meshes of simulated echo give 0.88 or more
 _FEWEST_GREYS = 8
 _NOTED = 0.1  # of the epicardium's
 _ATRIUM = 4.0  # mm that must be seen beyond the base; a mesh takes the volume's end for the valve
@@ -54,6 +56,16 @@ def check_size(mesh: Floats, *, vouched: bool) -> None:
         raise TwinError(
             f"the LV is {wide / narrow:.1f} times as wide one way as the other. Correct the voxel sizes, and their "
             f"order. If they are right, {_VOUCH}"
+        )
+
+
+def check_mass(meshes: Floats) -> None:
+    """Muscle keeps its volume in all (frame, 2, vertex, 3) meshes, unless a thick wall is taken for blood."""
+    walls = wall_volume(meshes)
+    if walls.min() < LEAST_WALL_SHARE * walls.max():
+        raise TwinError(
+            f"the wall's volume goes from {walls.min():.0f} to {walls.max():.0f} ml within the beat, so its borders "
+            "were not found. Give a clearer clip."
         )
 
 
