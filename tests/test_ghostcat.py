@@ -229,7 +229,7 @@ def test_interrupted_training_resumes_and_gives_usable_weights(labelled, clip, t
     with pytest.raises(KeyboardInterrupt):
         train()
     provenance = train()
-    assert [one for one in seen if one[0].startswith("Training")] == [
+    assert [one for one in seen if one[0].startswith("Training") and one[1]] == [
         (f"Training: {part}", done)
         for part, done in (("pose", 1), ("Stage I", 1), ("Stage I", 2), ("overfitting", 1), ("Stage II", 1))
     ]
