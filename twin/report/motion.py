@@ -13,6 +13,7 @@ from twin.io.contours import Border, View
 from twin.io.slices import Plane, Slice
 from twin.report import bullseye
 from twin.report.maps import encoded, packed
+from twin.report.views import spread
 from twin.variables import CAVITY_MEASURES, STRAINS, VARIABLES
 from twin_solvers.arrays import Floats, Ints, reject, unit
 
@@ -75,14 +76,10 @@ def _error_cells(errors: Floats, used: Ints) -> list[tuple[float, str, bool]]:
     return [(float(error), fill, bool(kept)) for error, fill, kept in zip(errors, fills, used, strict=True)]
 
 
-def _spread(count: int, most: int) -> Ints:
-    return np.unique(np.linspace(0, count - 1, min(count, most)).round()).astype(int)
-
-
 def _viewer_data(data: xr.Dataset, drawing: "Drawing", ends: tuple[int, int]) -> dict[str, Any]:
     """Positions are in the heart's own frame. The browser cuts the surface by each picture's plane."""
     contours, axes = drawing.contours, data.heart_axes.values
-    frames = np.union1d(_spread(contours.frames, MOST_FRAMES), ends)
+    frames = np.union1d(spread(contours.frames, MOST_FRAMES), ends)
     local = data.surface_points.values[frames] @ axes.T
     middle = (local.min(axis=(0, 1)) + local.max(axis=(0, 1))) / 2
     centre, width = middle @ axes, float(np.ptp(local, axis=(0, 1)).max()) + 2 * _MARGIN
@@ -128,7 +125,7 @@ def _shown_slices(drawing: "Drawing", basal: Floats) -> list[int]:
         key=lambda index: -_point_on(drawing, index) @ contours.normals[index] / (contours.normals[index] @ basal)
     )
     others = [index for index in slices if index not in stack][: MOST_SLICES // 3]
-    return [stack[place] for place in _spread(len(stack), MOST_SLICES - len(others))] + others
+    return [stack[place] for place in spread(len(stack), MOST_SLICES - len(others))] + others
 
 
 def _point_on(drawing: "Drawing", index: int) -> Floats:
