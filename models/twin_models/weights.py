@@ -35,6 +35,11 @@ def load_weights(network: nn.Module, path: Path) -> dict[str, str]:
         return {"name": path.stem, "trained on": "unknown", **(file.metadata() or {}), "sha256": digest}
 
 
+def credits_of(provenance: Mapping[str, str]) -> dict[str, str]:
+    """What a result records: which weights these are, and what they were trained on."""
+    return {key: provenance[key] for key in ("name", "trained on", "sha256")}
+
+
 def _tensors(network: nn.Module) -> dict[str, Tensor]:
     """Each once, whereas `state_dict` repeats a layer that has two names."""
     return {name: tensor.detach() for name, tensor in (*network.named_parameters(), *network.named_buffers())}

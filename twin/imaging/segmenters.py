@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 DEVICES = ("auto", "cpu", "cuda")
 SHIPPED_WEIGHTS = Path(str(files("twin_models") / "segmenter" / "segmenter.safetensors"))
-_CREDITS = ("name", "trained on", "sha256")
 
 
 def check_device(device: str) -> None:
@@ -44,7 +43,9 @@ class LearnedSegmenter:
     @property
     def credits(self) -> dict[str, str]:
         """Which weights these are, and what they were trained on."""
-        return {key: self._network.provenance[key] for key in _CREDITS}
+        from twin_models.weights import credits_of
+
+        return credits_of(self._network.provenance)
 
     @cached_property
     def _network(self) -> "Segmenter":

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from twin.anatomy.segments import SEGMENTS
 from twin.imaging.masks import dice
 from twin_solvers.arrays import Floats, Ints, Mask
+from twin_solvers.shell import sides
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def columns(agreements: Sequence[Agreement]) -> dict[str, Floats]:
 
 def boundary_distance(first: Mask, second: Mask, points: Floats, faces: Ints) -> float:
     """mm: the mean distance from each scar's outline to the other's."""
-    edges = np.unique(np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0)
+    edges = np.unique(np.sort(sides(faces)), axis=0)
     one, other = (points[edges[scar[edges[:, 0]] != scar[edges[:, 1]]]].mean(axis=1) for scar in (first, second))
     if not (len(one) and len(other)):
         return np.nan

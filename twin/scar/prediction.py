@@ -2,7 +2,6 @@
 
 import json
 from functools import cached_property
-from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from twin.anatomy.motion.atlas import atlas
 from twin.cache import cached
 from twin.errors import TwinError, located
 from twin.imaging.segmenters import check_device, refusals
+from twin.io.hashes import file_hash
 from twin.scar.endocardium import end_systole_of, endocardium, wall_of
 from twin.scar.maps import ScarMap
 from twin_solvers.arrays import Floats
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from twin_models.geomo.graph import Mesh
 
 SHIPPED_WEIGHTS = Path(str(files("twin_models") / "geomo" / "geomo.safetensors"))
-_CREDITS = ("name", "trained on", "sha256")
 
 
 class ScarPredictor:
@@ -60,7 +59,9 @@ class ScarPredictor:
     @property
     def credits(self) -> dict[str, str]:
         """Which weights these are, and what they were trained on."""
-        return {key: self._loaded[2][key] for key in _CREDITS}
+        from twin_models.weights import credits_of
+
+        return credits_of(self._loaded[2])
 
     @cached_property
     def _loaded(self) -> tuple["Ensemble", "Mesh", dict[str, str]]:
@@ -81,5 +82,5 @@ def predict_scar(
     """Cached by the heart's points and the weights' content."""
     predictor, points = ScarPredictor(weights, device), np.roll(heart.points, -heart.end_diastole, axis=0)
     with located(predictor.weights.name):
-        digest = sha256(predictor.weights.read_bytes()).hexdigest()
+        digest = file_hash(predictor.weights)
     return cached(ScarMap, ("predicted", points, digest, threshold), lambda: predictor.predict(points, threshold))

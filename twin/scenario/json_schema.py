@@ -6,8 +6,14 @@ from pydantic.json_schema import models_json_schema
 
 from twin.scenario.schema import Settings, Shared
 
-_SHORTHANDS = {"Electrodes": "file", "Recording": "file", "Site": "name", "Block": "site", "Convention": "name"}
-_SHORTHANDS["LgeConvention"] = "name"
+_SHORTHANDS = {
+    "Electrodes": "file",
+    "Recording": "file",
+    "Site": "name",
+    "Block": "site",
+    "Convention": "name",
+    "LgeConvention": "name",
+}
 _SWEEP = {
     "description": "Dotted keys, each with a list of values. Every combination becomes a case.",
     "type": ["object", "null"],

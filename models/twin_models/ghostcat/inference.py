@@ -20,7 +20,7 @@ from twin_models.ghostcat.stage_one import CROP, TEMPORAL_LAYER, StageOne
 from twin_models.ghostcat.stage_two import LEAST_FRAMES, pooled
 from twin_models.ghostcat.template import SIDE, resample
 from twin_models.template.rows import Array
-from twin_models.weights import load_weights
+from twin_models.weights import credits_of, load_weights
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("ghostcat.safetensors")
 FIELD_OF_VIEW = (40.0, 400.0)  # mm
@@ -32,7 +32,6 @@ LEAST_AGREEMENT = 0.8
 
 _SCOUTED = 3  # frames that set the pose
 _BEYOND_DOUBT = 2.2  # as a logit: nine to one
-_CREDITS = ("name", "trained on", "sha256")
 
 Progress = Callable[[str, int, int], None]
 
@@ -57,7 +56,7 @@ class Reconstructor:
     @property
     def credits(self) -> dict[str, str]:
         """Which weights these are, and what they were trained on."""
-        return {key: self.provenance[key] for key in _CREDITS}
+        return credits_of(self.provenance)
 
     def reconstruct(
         self, images: NDArray, affine: Array, *, side: int = SIDE, progress: Progress | None = None

@@ -39,7 +39,7 @@ def project(slab: Slab, wall: Wall, phase: float) -> tuple[Ints, Mask]:
     layers = np.zeros((len(inner), LAYERS), np.int8)
     if not slab.classes.any():
         return layers, covered
-    rays = _rays(slab, centres, (inner @ axes[2]).max(), (outer @ axes[2]).max())
+    rays = _rays(slab, (inner @ axes[2]).max(), (outer @ axes[2]).max())
     places, sizes = _cylinders(inner, outer, axes, centres), wall.areas * wall.thickness * covered
     for kind in (Class.BORDER_ZONE, Class.CORE):  # the border zone is found with the core in it
         if kind in slab.classes:
@@ -49,9 +49,9 @@ def project(slab: Slab, wall: Wall, phase: float) -> tuple[Ints, Mask]:
     return layers, covered
 
 
-def _rays(slab: Slab, centres: Floats, inner_tip: float, outer_tip: float) -> _Rays:
+def _rays(slab: Slab, inner_tip: float, outer_tip: float) -> _Rays:
     step, axes, shape = slab.spacing.min() / 4, slab.axes, np.array(slab.roles.shape[1:])
-    middles = np.array([plane.pixels(centre) for plane, centre in zip(slab.planes, centres, strict=True)])
+    centres, middles = slab.centres, slab.middles
     muscle = np.argwhere(slab.roles == WALL)
     longest = np.linalg.norm((muscle[:, 1:] - middles[muscle[:, 0]]) * slab.spacing, axis=1).max()
     angles, first = np.arange(_ANGLES) * 2 * np.pi / _ANGLES, slab.planes[0]

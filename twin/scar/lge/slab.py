@@ -53,6 +53,11 @@ class Slab:
         found = [self.planes[n].points(pixel) for n, pixel in zip(sources, pixels, strict=True)]
         return np.array([plane.points(plane.pixels(centre)) for plane, centre in zip(self.planes, found, strict=True)])
 
+    @property
+    def middles(self) -> Floats:
+        """(slice, 2) the rows and columns of the `centres`."""
+        return np.array([plane.pixels(centre) for plane, centre in zip(self.planes, self.centres, strict=True)])
+
     @cached_property
     def depths(self) -> Floats:
         """(slice, row, column) 0 at the cavity to 1 outside; NaN off the wall and on a slice without a cavity."""

@@ -68,8 +68,7 @@ def threshold(slab: Slab, method: str) -> Ints:
 
 def _sectors(slab: Slab) -> Ints:
     """(slice, row, column) round each slice's own centre, so that breathing does not part neighbouring slices."""
-    middles = np.array([plane.pixels(centre) for plane, centre in zip(slab.planes, slab.centres, strict=True)])
-    offsets = (np.indices(slab.roles.shape[1:]).transpose(1, 2, 0) - middles[:, None, None]) * slab.spacing
+    offsets = (np.indices(slab.roles.shape[1:]).transpose(1, 2, 0) - slab.middles[:, None, None]) * slab.spacing
     return np.floor(np.arctan2(offsets[..., 0], offsets[..., 1]) / (2 * np.pi) * _SECTORS).astype(int) % _SECTORS
 
 
