@@ -18,15 +18,12 @@ def run(**cases):
     return twin.run(COARSE | {"cases": cases})
 
 
-def test_every_key_has_a_trial_and_changes_the_result(tmp_path):
+def test_every_key_changes_the_result(tmp_path):
     trials = keys.trials(tmp_path)
     assert trials.keys() == set(keys.schema_keys()) - keys.ONE_VALUE
     # Each of these takes a whole fit, and test_calibration.py already depends on it.
     fitting = ("clinical_ecg.0.calibrate", "clinical_ecg.0.locate", "calibration.members")
-    # These rebuild the twin or fit it, so one in four stands for them here. `python -m validation.keys` tries them all.
-    slow = sorted(key for key in trials if key.startswith(("anatomy.", "calibration.", "torso.")))
-    left_out = {*fitting, *set(slow) - set(slow[::4])}
-    effects = keys.effects({key: trial for key, trial in trials.items() if key not in left_out})
+    effects = keys.effects({key: trial for key, trial in trials.items() if key not in fitting})
     assert [key for key, changed in effects.items() if not changed] == []
 
 
