@@ -6,6 +6,7 @@ from twin.anatomy.motion.atlas import atlas
 from twin.io.contours import Border, Contours, View
 from twin_models.template import Label
 from twin_solvers.arrays import Floats
+from twin_solvers.shell import sides
 
 
 def sliced(cycle: Floats, gap: float = 10.0, long_axis: bool = False, shifts: Floats | None = None) -> Contours:
@@ -25,7 +26,7 @@ def sliced(cycle: Floats, gap: float = 10.0, long_axis: bool = False, shifts: Fl
         Border.RV_ENDOCARDIUM: np.flatnonzero(parts.from_horn >= 0),
         Border.MITRAL_VALVE: parts.lv_rim,
     }
-    edges = parts.faces(*Label)[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+    edges = sides(parts.faces(*Label))
     own = {border: edges[np.isin(edges, on).all(axis=1) & (edges[:, 0] < edges[:, 1])] for border, on in walls.items()}
     for frame, number in np.ndindex(len(cycle), len(views)):
         held = cycle[frame] + (0 if shifts is None else shifts[number])
